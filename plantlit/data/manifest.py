@@ -1,0 +1,81 @@
+"""The list of labelled photos that every later step works on."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+Box = tuple[int, int, int, int]
+
+_SPLIT_NAMES: dict[str, Split] = {
+    "train": "train",
+    "training": "train",
+    "val": "val",
+    "valid": "val",
+    "validation": "val",
+    "test": "test",
+    "testing": "test",
+}
+
+
+def split_named(name: str) -> Split | None:
+    return _SPLIT_NAMES.get(name.strip().casefold())
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """One sample: a photo, or a box in one."""
+
+    file: str
+    """Relative to the root, with forward slashes."""
+    label: str
+    split: Split | None = None
+    given_group: str | None = None
+    """The leaf, plant or field that the user or the crop named."""
+    box: Box | None = None
+    """Left, top, right and bottom, in pixels of the upright photo."""
+    digest: str = ""
+    """SHA-256 of the file."""
+    group: str = ""
+    """What stays in one split: the given group, with copies and look-alikes joined to it."""
+    original: str = ""
+    """The file that stands for all confirmed copies of this one."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.file}#{','.join(map(str, self.box))}" if self.box else self.file
+
+    @property
+    def key(self) -> str:
+        """Names the sample by its content alone."""
+        return hashlib.sha256(f"{self.digest}{self.box}".encode()).hexdigest() if self.box else self.digest
+
+
+@dataclass(frozen=True)
+class Manifest:
+    photos: tuple[Photo, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = field(default=())
+    """The path of each photo left out, and the reason."""
+    notes: tuple[str, ...] = ()
+    """Sentences that the user should read."""
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({photo.label for photo in self.photos})
+
+    def part(self, split: Split) -> list[Photo]:
+        return [photo for photo in self.photos if photo.split == split]
+
+    def of(self, photos: Iterable[Photo]) -> "Manifest":
+        return replace(self, photos=tuple(photos))
+
+    def noting(self, *notes: str) -> "Manifest":
+        return replace(self, notes=self.notes + notes)
+
+    def without(self, reason: Callable[[Photo], str | None]) -> "Manifest":
+        """Leave out, and list, each photo for which there is a reason."""
+        judged = [(photo, reason(photo)) for photo in self.photos]
+        skipped = tuple((photo.path, why) for photo, why in judged if why)
+        return Manifest(tuple(photo for photo, why in judged if not why), self.skipped + skipped, self.notes)

@@ -1,0 +1,37 @@
+"""Fetching a crop's published archive, once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from plantlit.data.cache import cache_folder
+from plantlit.errors import PlantlitError
+
+
+@dataclass(frozen=True)
+class Download:
+    """A zip or tar archive at `url`, whose `checksum` is written as `sha256:HEX` or `md5:HEX`."""
+
+    url: str
+    checksum: str
+
+    def fetch(self) -> Path:
+        import pooch  # Slow to import, and rarely needed.
+
+        folder = cache_folder() / "downloads"
+        folder.mkdir(parents=True, exist_ok=True)
+        name = self.checksum.replace(":", "-")
+        with FileLock(folder / f".{name}.lock"):
+            try:
+                return Path(pooch.retrieve(self.url, self.checksum, name, folder, progressbar=True))
+            except ValueError as error:
+                raise PlantlitError(
+                    f"The download from {self.url} doesn't have the checksum {self.checksum}, and was discarded; get "
+                    "the photos yourself and pass --data.root."
+                ) from error
+            except OSError as error:
+                raise PlantlitError(
+                    f"The photos can't be fetched from {self.url} ({type(error).__name__}); check the connection, or "
+                    "get them yourself and pass --data.root."
+                ) from error
