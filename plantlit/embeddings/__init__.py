@@ -1,0 +1,1 @@
+"""Backbones, and the store that runs each of them over a photo only once."""

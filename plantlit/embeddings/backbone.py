@@ -1,0 +1,188 @@
+"""Any timm network as a map from uint8 pixels to an embedding."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import timm
+import torch
+import torchvision
+from torch import Tensor, nn
+
+from plantlit.embeddings.weights import TORCHVISION, Credit, Uninitialised, check_name, pretrained_state, weights_credit
+from plantlit.errors import PlantlitError
+
+DEFAULT_BACKBONE = "convnext_tiny.fb_in22k"
+Pooling = Literal["stages", "pooled"]
+
+_STAGES = 4
+_EVERY = 3
+
+# Hooks belong to a module, but threads share the module; so what a hook does is kept per thread.
+_active = threading.local()
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A pretrained backbone that is never trained, so that its embeddings can be cached."""
+
+    name: str = DEFAULT_BACKBONE
+    pooling: Pooling = "stages"
+
+
+class Backbone(nn.Module):
+    """A network without its classifier, with its own normalisation inside.
+
+    A fit gives it its pretrained weights; opening a saved model downloads nothing.
+
+    Args:
+        name: A timm name, or `alexnet` or `googlenet` from torchvision.
+        size: The side of its input.
+        pooling: `stages` gives each channel's mean and deviation after every stage, and after every third block of a
+            long stage. `pooled` gives what the network's own classifier would get.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, name: str, size: int, pooling: Pooling = "stages") -> None:
+        super().__init__()
+        check_name(name)
+        self.name, self.size, self.pooling = name, size, pooling
+        pretrained = getattr(_active, "pretrained", False)
+        with Uninitialised() if pretrained else nullcontext():
+            self.body, stages, (mean, deviation) = _torchvision(name) if name in TORCHVISION else _timm(name, size)
+        if pretrained:
+            state = pretrained_state(name, size)
+            self.body.load_state_dict({key: state[key] for key in self.body.state_dict()})
+        self.register_buffer("mean", 255 * torch.tensor(mean).view(1, -1, 1, 1))
+        self.register_buffer("deviation", 255 * torch.tensor(deviation).view(1, -1, 1, 1))
+        self.stage_widths = [width for _, width in stages]
+        tapped = 0
+        for stage, (path, width) in enumerate(stages):
+            module = self.body.get_submodule(path)
+            blocks = getattr(module, "blocks", module)
+            inner = list(blocks)[_EVERY - 1 : -_EVERY : _EVERY] if isinstance(blocks, nn.Sequential) else []
+            for block in inner:
+                block.register_forward_hook(partial(_tap, None, width))
+            module.register_forward_hook(partial(_tap, stage, width))
+            tapped += width * (len(inner) + 1)
+        pooled = TORCHVISION[name].width if name in TORCHVISION else self.body.head_hidden_size
+        self.width: int = pooled if pooling == "pooled" else 2 * tapped
+
+    @property
+    def credit(self) -> Credit:
+        return weights_credit(self.name)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """uint8 [batch, 3, size, size] to [batch, width]."""
+        if self.pooling == "pooled":
+            return self._run(pixels, lambda *_: None)
+        parts: list[Tensor] = []
+        self._run(pixels, lambda _, maps: parts.extend(_moments(maps)))
+        return torch.cat(parts, 1)
+
+    def stage_maps(self, pixels: Tensor) -> list[Tensor]:
+        """Each stage's output, [batch, channels, height, width]."""
+        found: list[Tensor] = []
+        self._run(pixels, lambda stage, maps: None if stage is None else found.append(maps))
+        return found
+
+    def freeze_stages(self, count: int, maps_only: bool = False) -> None:
+        """Stop training all that feeds the first `count` stages, and all that the embedding (or the maps) never use."""
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        training = self.training
+        blank = torch.zeros(1, 3, self.size, self.size, dtype=torch.uint8)
+        with torch.enable_grad():
+            maps = self.eval().stage_maps(blank)
+            used = _weights_behind(self(blank) if self.pooling == "pooled" and not maps_only else maps[-1])
+            early = _weights_behind(maps[:count][-1]) if count > 0 else set()
+        for weight in weights:
+            weight.requires_grad_(weight in used and weight not in early)
+        self.train(training)
+
+    def _run(self, pixels: Tensor, visit: Callable[[int | None, Tensor], object]) -> Tensor:
+        _active.visit = visit
+        try:
+            return self.body((pixels - self.mean) / self.deviation)  # type: ignore[no-any-return]
+        finally:
+            _active.visit = None
+
+
+@contextmanager
+def pretrained_backbones(wanted: bool = True) -> Iterator[None]:
+    """Backbones built in this block get their pretrained weights."""
+    _active.pretrained = wanted
+    try:
+        yield
+    finally:
+        _active.pretrained = False
+
+
+@contextmanager
+def watching_taps(watch: Callable[[Tensor, Callable[[Tensor], Tensor]], None]) -> Iterator[None]:
+    """Show `watch` each stage's raw output, and the function that lays such a tensor out as maps."""
+    _active.watch = watch
+    try:
+        yield
+    finally:
+        _active.watch = None
+
+
+def _tap(stage: int | None, width: int, _module: nn.Module, _inputs: Any, output: Any) -> None:
+    output = output[0] if isinstance(output, tuple) else output
+    if visit := getattr(_active, "visit", None):
+        visit(stage, _as_maps(output, width))
+    if stage is not None and (watch := getattr(_active, "watch", None)):
+        watch(output, partial(_as_maps, width=width))
+
+
+def _as_maps(output: Tensor, width: int) -> Tensor:
+    if output.ndim == 3:  # Tokens, behind those that stand for no patch.
+        side = int(int(output.shape[1]) ** 0.5)
+        output = output[:, -side * side :].unflatten(1, (side, side))
+    elif output.shape[1] == width:
+        return output
+    return output.permute(0, 3, 1, 2)
+
+
+def _moments(maps: Tensor) -> tuple[Tensor, Tensor]:
+    maps = maps.float()
+    mean = maps.mean((2, 3), keepdim=True)
+    return mean.flatten(1), ((maps - mean).square().mean((2, 3)) + 1e-6).sqrt()
+
+
+def _weights_behind(output: Tensor) -> set[Tensor]:
+    seen: set[Any] = set()
+    pending: list[Any] = [output.grad_fn]
+    while pending:
+        if (node := pending.pop()) is not None and node not in seen:
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+    return {node.variable for node in seen if hasattr(node, "variable")}
+
+
+_Built = tuple[Any, list[tuple[str, int]], tuple[Any, Any]]
+
+
+def _timm(name: str, size: int) -> _Built:
+    config = timm.get_pretrained_cfg(name)
+    body: Any = timm.create_model(name, num_classes=0, **({"img_size": size} if config.fixed_input_size else {}))  # type: ignore[union-attr,arg-type]
+    stages = [(stage["module"], stage["num_chs"], stage["reduction"]) for stage in getattr(body, "feature_info", [])]
+    if not stages:
+        raise PlantlitError(f"timm doesn't say where the stages of {name!r} are; choose another backbone.")
+    if len({reduction for _, _, reduction in stages}) == 1:  # A plain transformer: four blocks, evenly spaced.
+        stages = stages[::-1][:: max(1, len(stages) // _STAGES)][::-1]
+    statistics = body.pretrained_cfg["mean"], body.pretrained_cfg["std"]
+    return body, [(path, width) for path, width, _ in stages[-_STAGES:]], statistics
+
+
+def _torchvision(name: str) -> _Built:
+    known = TORCHVISION[name]
+    body = torchvision.models.get_model(name, **known.arguments)
+    body.set_submodule(known.classifier, nn.Identity())
+    preprocessing = torchvision.models.get_model_weights(name)["DEFAULT"].transforms()
+    return body, list(known.stages), (preprocessing.mean, preprocessing.std)
