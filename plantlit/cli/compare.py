@@ -1,0 +1,37 @@
+"""`plantlit compare`"""
+
+import sys
+from pathlib import Path
+from typing import Literal
+
+from tabulate import tabulate
+
+from plantlit.cli.parser import parser_for
+from plantlit.errors import PlantlitError
+from plantlit.evaluation import compare, figures
+from plantlit.files import stream_csv, write_text
+
+_MARKDOWN = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|&"})
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("compare")
+    parser.add_argument("runs", nargs="+", help="Run folders.")
+    parser.add_argument("--format", type=Literal["text", "csv", "markdown"], default="text", help="Of the table.")
+    parser.add_argument("--plot", type=str | None, help="An SVG file for the runs' curves.")
+    config = parser.parse_args(arguments)
+    if config.plot and not config.plot.lower().endswith(".svg"):
+        raise PlantlitError(f"The plot is an SVG file, so its name must end in .svg, unlike {config.plot}.")
+    runs = compare.ranked([Path(run) for run in config.runs])
+    rows = [compare.row(run, runs[0]) for run in runs]
+    if config.format == "csv":
+        stream_csv(sys.stdout, compare.COLUMNS, rows)
+    elif config.format == "markdown":
+        escaped = [[cell.translate(_MARKDOWN) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        print(tabulate(escaped, compare.COLUMNS, "github", disable_numparse=[0, 1]))
+    else:
+        print(tabulate(rows, compare.COLUMNS, disable_numparse=[0, 1]))
+    for note in compare.cautions(runs):
+        print(f"Warning: {note}", file=sys.stderr)
+    if config.plot:
+        write_text(Path(config.plot), figures.curves({str(run.folder): run.metrics["history"] for run in runs}))

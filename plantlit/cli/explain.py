@@ -1,0 +1,46 @@
+"""`plantlit explain`"""
+
+import sys
+from pathlib import Path
+
+from plantlit.cli.parser import add_run, parser_for
+from plantlit.errors import PlantlitError, suggest
+from plantlit.evaluation.gradcam import explained
+from plantlit.files import atomic, write_csv
+from plantlit.inference.predictor import load
+from plantlit.ranks import progress
+from plantlit.run.folder import check_unused
+
+_SIDE = 1024
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for("explain")
+    add_run(parser)
+    parser.add_argument("photos", nargs="+", help="Photos, or folders to look through.")
+    parser.add_argument("--out", required=True, help="A new folder for the pictures.")
+    parser.add_argument("--label", type=str | None, help="Show the evidence for this class, not for the predicted one.")
+    config = parser.parse_args(arguments)
+    predictor, out = load(config.run), Path(config.out)
+    if config.label and config.label not in predictor.classes:
+        raise PlantlitError(
+            f"The model has no class named {config.label!r}; {suggest(config.label, predictor.classes)}"
+        )
+    check_unused(out)
+    rows, taken = [], set[str]()
+    for prediction in progress(predictor.predict(config.photos), "Explaining"):
+        file, name = Path(prediction.path), None
+        if prediction.label is None:
+            print(f"{file} is unreadable: {prediction.reason}.", file=sys.stderr)
+        else:
+            name = f"{file.stem}.jpg"
+            while name.casefold() in taken:
+                name = f"{name.removesuffix('.jpg')}-{len(taken)}.jpg"
+            taken.add(name.casefold())
+            with atomic(out / name) as scratch:
+                explained(predictor.model, file, config.label or prediction.label, _SIDE)[1].save(scratch, quality=90)
+        rows.append([*prediction.row(()), name])
+    if not taken:
+        raise PlantlitError("None of the photos can be read.")
+    write_csv(out / "index.csv", ("path", "label", "confidence", "status", "picture"), rows)
+    print(f"{len(taken)} pictures, listed in {out / 'index.csv'}")

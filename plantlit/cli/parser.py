@@ -1,0 +1,49 @@
+"""The parser of the commands that need no Lightning, and the way all parsers report a mistake."""
+
+import re
+from typing import Any, NoReturn
+
+from jsonargparse import ArgumentParser
+
+from plantlit.cli.main import COMMANDS
+from plantlit.errors import PlantlitError, suggest
+
+
+class Parser(ArgumentParser):
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        cause: BaseException | None = ex
+        while cause is not None:
+            if isinstance(cause, PlantlitError):
+                raise cause
+            cause = cause.__cause__ or cause.__context__
+        if unknown := re.search(
+            r"(?:[Uu]nrecognized arguments: -*|(?:[Oo]ption|[Kk]ey) '(?=[^']*' is not (?:acc|exp)))([^\s'=]+)", message
+        ):
+            raise PlantlitError(
+                f"There is no setting named {unknown[1]!r}; {suggest(unknown[1], self.settings(message))}"
+            )
+        raise PlantlitError(f"{' '.join(message.split()).rstrip('.')}; see `{self.prog} --help`.")
+
+    def settings(self, message: str) -> set[str]:
+        """The names that a mistyped one may stand for."""
+        return {key for key in self.get_defaults().keys(branches=True) if "init_args" not in key}
+
+
+def parser_for(command: str) -> Parser:
+    parser = Parser(prog=f"plantlit {command}", description=COMMANDS[command])
+    parser.add_argument("-c", "--config", action="config", help="A YAML file with these settings.")
+    return parser
+
+
+def add_run(parser: Parser) -> None:
+    parser.add_argument("run", help="A run folder, or its model/ folder.")
+
+
+def add_hardware(parser: Parser) -> None:
+    parser.add_argument("--trainer.accelerator", type=str, default="auto", help="cpu, cuda, mps or auto.")
+    parser.add_argument("--trainer.devices", type=int | list[int] | str, default=1, help="How many devices, or which.")
+    parser.add_argument("--trainer.num_nodes", type=int, default=1, help="How many machines.")
+
+
+def hardware(config: Any) -> dict[str, Any]:
+    return dict(config.trainer.as_dict())

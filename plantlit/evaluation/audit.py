@@ -1,0 +1,128 @@
+"""What is wrong with a set of photos, before any model is trusted on it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional
+
+from plantlit.data.groups import CONFLICT, LEAK, counts
+from plantlit.data.manifest import Photo
+from plantlit.data.prepare import Survey
+from plantlit.data.splits import deal
+from plantlit.embeddings.forward import Embeddings
+from plantlit.evaluation.linear import fit_linear
+from plantlit.ranks import progress
+
+Kind = Literal["leak", "conflict", "copy", "look_alike", "unreadable", "left_out", "mislabel", "shortcut", "rare_class"]
+
+_FOLDS = 5
+_RARE = 0.2
+_LARGEST_SAMPLE = 4000
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    path: str = ""
+    label: str = ""
+    other: str = ""
+    """The photo that it copies or, for a mislabel, the likelier class."""
+    score: float | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """How well something that is no symptom predicts the label."""
+
+    name: str
+    accuracy: float
+    chance: float
+
+    @property
+    def matters(self) -> bool:
+        return self.accuracy - self.chance > 0.25 * (1 - self.chance)
+
+    def __str__(self) -> str:
+        return f"{self.name} alone predicts {self.accuracy:.0%} of the labels, against {self.chance:.0%} by chance."
+
+
+def file_findings(found: Survey, not_listed: int) -> Iterator[Finding]:
+    """`not_listed` counts the first of the skipped photos: those left out before any file was read."""
+    labels = {photo.path: photo.label for photo in found.readable.photos}
+    for index, (path, reason) in enumerate(found.grouped.skipped):
+        kind: Kind = "left_out" if index < not_listed else "unreadable" if path not in labels else "copy"
+        kind = "conflict" if reason.startswith(CONFLICT) else "leak" if reason.startswith(LEAK) else kind
+        yield Finding(
+            kind, path, labels.get(path, ""), reason.partition(" photo ")[2] if kind == "leak" else "", detail=reason
+        )
+    members = defaultdict(list)
+    for photo in found.grouped.photos:
+        if counts(photo):
+            members[photo.group].append(photo)
+        else:
+            yield Finding("copy", photo.path, photo.label, photo.original, detail="confirmed on its pixels")
+    for first, *others in members.values():
+        for photo in others:
+            if photo.split != first.split and photo.split and first.split:
+                detail = f"in {photo.split}, but of one group with a photo in {first.split}"
+                yield Finding("leak", photo.path, photo.label, first.path, detail=detail)
+            elif photo.file != first.file and not photo.given_group:
+                yield Finding(
+                    "look_alike", photo.path, photo.label, first.path, detail="kept on the same side of a split"
+                )
+
+
+def balance_findings(photos: Sequence[Photo]) -> Iterator[Finding]:
+    sizes = Counter(photo.label for photo in photos)
+    for label, size in sorted(sizes.items()):
+        if size < max(10, _RARE * max(sizes.values())):
+            yield Finding(
+                "rare_class", label=label, detail=f"{size} photos; the largest class has {max(sizes.values())}"
+            )
+
+
+def mislabel_findings(photos: Sequence[Photo], embeddings: Embeddings, seed: int) -> list[Finding]:
+    """Photos that a head which never saw their group puts in another class, the surest first."""
+    names, indices = np.unique([photo.label for photo in photos], return_inverse=True)
+    labels, rows = torch.from_numpy(indices), torch.from_numpy(embeddings)
+    fold_of = deal(photos, dict.fromkeys(range(2 * _FOLDS), 1 / (2 * _FOLDS)), seed)
+    tenth = torch.tensor([fold_of[photo.group] for photo in photos])
+    probabilities = functional.one_hot(labels, len(names)).float()
+    for fold in progress(range(_FOLDS), "Checking labels", unit="fold"):
+        held, val = tenth % _FOLDS == fold, tenth == (fold + 1) % _FOLDS
+        if held.any() and val.any() and (train := ~held & ~val).any():
+            head = fit_linear((rows[train], labels[train]), (rows[val], labels[val]), len(names), (3.0, 1.0, 0.3))
+            probabilities[held] = head(rows[held]).softmax(1)
+    best, guess = probabilities.max(1)
+    margin = best - probabilities[torch.arange(len(labels)), labels]
+    return [
+        Finding(
+            "mislabel", photos[i].path, photos[i].label, str(names[guess[i]]), round(float(margin[i]), 4), "out of fold"
+        )
+        for i in margin.argsort(descending=True, stable=True).tolist()
+        if margin[i] > 0
+    ]
+
+
+def shortcuts(photos: Sequence[Photo], facts: dict[str, NDArray[np.float64]]) -> list[Shortcut]:
+    """Predict each label from the photos of other groups that are nearest in one fact, [photos, values], alone."""
+    chosen = np.random.default_rng(0).permutation(len(photos))[:_LARGEST_SAMPLE]
+    labels, groups = (
+        torch.from_numpy(np.unique([getattr(photos[index], name) for index in chosen], return_inverse=True)[1])
+        for name in ("label", "group")
+    )
+    chance, found = float(labels.bincount().max() / len(labels)), []
+    for name, values in facts.items():
+        points = torch.from_numpy(values[chosen])
+        distances = torch.cdist(points, points, p=1).masked_fill(groups[:, None] == groups, math.inf)
+        reach = distances.kthvalue(min(15, max(1, len(labels) // 10)), keepdim=True).values
+        votes = ((distances <= reach) & distances.isfinite()).float() @ functional.one_hot(labels).float()
+        found.append(Shortcut(name, float((votes.argmax(1) == labels).float().mean()), chance))
+    return found

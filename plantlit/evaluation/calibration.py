@@ -1,0 +1,83 @@
+"""What is settled on validation once the weights are fixed: the head, the temperature, and the two thresholds."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from plantlit.evaluation.metrics import sign_test
+from plantlit.inference.model import Decision, Head, Model
+
+_OWN_PHOTOS_KEPT = 0.98
+_BEYOND_NOISE = 0.05
+
+
+def fit_temperature(logits: Tensor, labels: Tensor) -> float:
+    """The temperature of least log loss.
+
+    The targets allow for one error more than was seen, so that a small or flawless validation set can't drive the
+    confidence to certainty.
+    """
+    logits = (logits - logits.mean(1, keepdim=True)).double()
+    scale = float(logits.std()) or 1.0
+    classes = logits.shape[1]
+    smoothing = classes / (classes - 1) / (len(labels) + 2)
+    low, high = math.log(scale / 200), math.log(scale * 200)
+    for _ in range(30):  # The loss has one minimum.
+        trials = (2 * low + high) / 3, (low + 2 * high) / 3
+        first, second = (
+            functional.cross_entropy(logits / math.exp(t), labels, label_smoothing=smoothing) for t in trials
+        )
+        low, high = (low, trials[1]) if first < second else (trials[0], high)
+    return math.exp((low + high) / 2)
+
+
+def choose_head(right: dict[Head, Tensor]) -> Head:
+    """The network, unless a head with trees is right on more validation photos than chance explains."""
+    chances = {
+        head: sign_test(int((hits & ~right["network"]).sum()), int((~hits & right["network"]).sum()))
+        for head, hits in right.items()
+        if hits.sum() > right["network"].sum()
+    }
+    best = min(chances, key=lambda head: chances[head], default="network")
+    return best if chances.get(best, 1) < _BEYOND_NOISE else "network"
+
+
+def least_confidence(confidence: Tensor, right: Tensor, max_error: float) -> tuple[float, bool]:
+    """The lowest confidence above which the error rate is within `max_error`, and whether validation supports that.
+
+    Support means that the rate would hold with one more error. Without it, the rate as seen has to do.
+    """
+    confidence, order = confidence.sort(descending=True)
+    errors, kept = (~right[order]).cumsum(0), torch.arange(1, len(order) + 1)
+    ends_a_tie = functional.pad(confidence[:-1] > confidence[1:], (0, 1), value=True)
+    for extra in (1, 0):
+        fitting = (((errors + extra) <= max_error * (kept + extra)) & ends_a_tie).nonzero()
+        if len(fitting):
+            last = int(fitting.max())
+            # Where every photo passes, nothing is known of lower confidences but that under a half is a guess.
+            below = float(confidence[last + 1]) if last + 1 < len(order) else min(0.5, float(confidence[last]))
+            return max(0.5, (float(confidence[last]) + below) / 2), bool(extra)
+    return min(1.0, float(confidence[0]) + 1e-6), False
+
+
+def most_distance(distances: Tensor) -> float:
+    """The distance that 98% of photos like the validation ones stay within."""
+    place = math.ceil(_OWN_PHOTOS_KEPT * (len(distances) + 1))
+    if place <= len(distances):
+        return float(distances.kthvalue(place).values)
+    return max(float(distances.max()), float(distances.mean() + 2.5 * distances.std(correction=0)))
+
+
+@torch.no_grad()
+def decide(model: Model, embeddings: Tensor, labels: Tensor, max_error: float, head: Head | None) -> Decision:
+    """From the validation photos' embeddings. `head` forces the choice, where the model has that head."""
+    blocks = embeddings.split(1024)
+    logits = {name: torch.cat([model.logits(block.float(), name) for block in blocks]) for name in model.heads}
+    right = {name: scores.argmax(1) == labels for name, scores in logits.items()}
+    head = head if head in logits and head else choose_head(right)
+    temperature = fit_temperature(logits[head], labels)
+    confidence, supported = least_confidence((logits[head] / temperature).softmax(1).amax(1), right[head], max_error)
+    distance = most_distance(torch.cat([model.familiarity(block.float()) for block in blocks]))
+    return Decision(head, temperature, confidence, distance, max_error, supported)

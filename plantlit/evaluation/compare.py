@@ -1,0 +1,95 @@
+"""Runs side by side."""
+
+import csv
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from plantlit.embeddings.forward import Forward
+from plantlit.errors import PlantlitError
+from plantlit.evaluation.metrics import Scores, sign_test
+from plantlit.files import read_json
+from plantlit.inference.saved import load_model
+from plantlit.machine import best_device, has_bf16
+
+COLUMNS = (
+    "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second", "p_value"
+)  # fmt: skip
+_TIMED = 32
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    metrics: Scores
+    right: dict[tuple[str, str], bool]
+    """For each test photo, by path and true label, whether the run got it right."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        try:
+            metrics = read_json(folder / "metrics.json")
+            metrics["val"]
+            with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
+                right = {(r["path"], r["true_label"]): r["label"] == r["true_label"] for r in csv.DictReader(file)}
+        except (OSError, ValueError, KeyError) as error:
+            raise PlantlitError(f"{folder} isn't a finished run; give folders that `plantlit fit` wrote.") from error
+        return cls(folder, metrics, right)
+
+
+def ranked(folders: Sequence[Path]) -> list[Run]:
+    """By validation: ranking on the test photos would make the winner's test score too high."""
+    return sorted(
+        map(Run.read, folders), key=lambda run: (-run.metrics["val"]["accuracy"], -run.metrics["val"]["macro_f1"])
+    )
+
+
+def row(run: Run, first: Run) -> list[object]:
+    """The p-value is that of a paired test against the first run, where they share their test photos."""
+    test, p_value = run.metrics["test"], None
+    if run is not first and run.right and run.right.keys() == first.right.keys():
+        outcomes = [(run.right[photo], first.right[photo]) for photo in run.right]
+        p_value = sign_test(outcomes.count((True, False)), outcomes.count((False, True)))
+    shares = [
+        run.metrics["val"]["accuracy"],
+        test["accuracy"],
+        *test.get("accuracy_interval", (None, None)),
+        test["macro_f1"],
+    ]
+    return [
+        str(run.folder),
+        run.metrics["recipe"]["method"],
+        *(None if share is None else round(share, 4) for share in shares),
+        round(sum(file.stat().st_size for file in (run.folder / "model").iterdir()) / 1e6, 1),
+        round(_photos_per_second(run.folder)),
+        None if p_value is None else round(p_value, 4),
+    ]
+
+
+def cautions(runs: Sequence[Run]) -> list[str]:
+    notes = [
+        f"{run.folder} and {runs[0].folder} have different test photos, so their scores can't be compared directly."
+        for run in runs[1:]
+        if run.right.keys() != runs[0].right.keys()
+    ]
+    notes += [
+        f"{run.folder} has a random split, so its score may be inflated."
+        for run in runs
+        if run.metrics["recipe"]["split"] == "random"
+    ]
+    return notes + [f"{run.folder} learnt from synthetic pictures." for run in runs if run.metrics["synthetic"]]
+
+
+def _photos_per_second(folder: Path) -> float:
+    """Timed here and now, without decoding, so that runs from different machines compare."""
+    model, device = load_model(folder), best_device()
+    forward = Forward(model.network.embedders(), device, model.card.allow_bf16 and has_bf16(device))
+    pixels = np.random.default_rng(0).integers(256, size=(model.card.geometry.size,) * 2 + (3,), dtype=np.uint8)
+    count = _TIMED if device.type == "cpu" else 16 * _TIMED
+    list(forward(range(count // 4), lambda _: pixels))
+    start = time.perf_counter()
+    list(forward(range(count), lambda _: pixels))
+    return count / (time.perf_counter() - start)

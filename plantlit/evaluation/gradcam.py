@@ -1,0 +1,81 @@
+"""Grad-CAM: where in a photo the evidence for a class lies.
+
+Gradients are multiplied with the maps place by place. For a head that averages its maps this is Grad-CAM itself;
+for one that reads their deviations or their largest values, averaged gradients would lose that evidence.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from plantlit.data.decode import decode
+from plantlit.data.geometry import Pixels
+from plantlit.data.manifest import Box
+from plantlit.embeddings.backbone import watching_taps
+from plantlit.embeddings.forward import as_batch
+from plantlit.embeddings.network import Network
+from plantlit.errors import PlantlitError
+from plantlit.inference.model import Model
+
+_GRID = 14
+
+
+def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
+    """[14, 14], from 0 to 1, over the part of the input that the network looks at."""
+    taps: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
+
+    def watch(output: Tensor, lay_out: Callable[[Tensor], Tensor] = lambda maps: maps) -> None:
+        taps.append((output, output.detach().clone(), lay_out))
+
+    convolutions = [] if network.backbones() else [part for part in network.modules() if isinstance(part, nn.Conv2d)]
+    hooks = [part.register_forward_hook(lambda _, __, output: watch(output)) for part in convolutions[-1:]]
+    batch = as_batch([pixels]).to(next(network.parameters()).device).float().requires_grad_()
+    try:
+        with torch.enable_grad(), watching_taps(watch):
+            logits = network(batch)[0]
+            margin = logits[target] - logits.mean()
+    finally:
+        for hook in hooks:
+            hook.remove()
+    if not taps:
+        raise PlantlitError("This model's network has no backbone or convolution, so it has no map to explain.")
+    # The two deepest stages of each backbone: the shallow ones show edges, whatever the class.
+    ends = np.cumsum([len(backbone.stage_widths) for backbone in network.backbones()] or [1])
+    taps = [taps[index] for end in ends for index in range(max(0, end - 2), end)]
+    gradients = torch.autograd.grad(margin, [output for output, _, _ in taps], allow_unused=True)
+    total = torch.zeros(_GRID, _GRID)
+    for (_, maps, lay_out), gradient in zip(taps, gradients, strict=True):
+        if gradient is not None:
+            evidence = lay_out(maps * gradient).sum(1, keepdim=True).float().cpu()
+            resized = functional.interpolate(evidence, _GRID, mode="bilinear", antialias=True)[0, 0]
+            total += resized * evidence.numel()
+    return (total.relu() / total.max().clamp(min=1e-12)).numpy()
+
+
+def explained(
+    model: Model, file: Path, label: str, side: int, box: Box | None = None
+) -> tuple[Image.Image, Image.Image]:
+    """The photo, upright and at most `side` pixels long, and the same with the evidence for `label` drawn on it."""
+    geometry = model.card.geometry
+    decoded = geometry.decode(file, box)
+    pixels, region = geometry.apply(decoded)
+    plain = decode(file, side // 2, box)[0].copy()
+    plain.thumbnail((side, side))
+    edges = np.array(region).reshape(2, 2) / decoded.size * plain.size
+    margin = (edges[1] - edges[0]) * (1 - model.network.visible) / 2
+    (left, top), (right, bottom) = np.floor(edges[0] + margin).astype(int), np.ceil(edges[1] - margin).astype(int)
+    right, bottom = min(right, plain.width), min(bottom, plain.height)
+    strength = np.zeros((plain.height, plain.width), np.float32)
+    found = heat(model.network, pixels, model.card.classes.index(label))
+    strength[top:bottom, left:right] = cv2.resize(found, (right - left, bottom - top), interpolation=cv2.INTER_CUBIC)
+    strength = strength.clip(0, 1)
+    colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    cover = 0.25 + 0.45 * strength[..., None]
+    return plain, Image.fromarray((np.asarray(plain) * (1 - cover) + colours * cover).astype(np.uint8))

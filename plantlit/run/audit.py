@@ -1,0 +1,118 @@
+"""Auditing a data module's photos into a page and a table."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from plantlit.data.decode import decode
+from plantlit.data.manifest import Photo
+from plantlit.data.pixels import PixelCache
+from plantlit.data.prepare import Survey, check_classes, survey
+from plantlit.data.sketches import digests_of
+from plantlit.embeddings.backbone import DEFAULT_BACKBONE, Frozen
+from plantlit.evaluation import figures
+from plantlit.evaluation.audit import Finding, balance_findings, file_findings, mislabel_findings, shortcuts
+from plantlit.evaluation.pages import write_page
+from plantlit.files import write_csv
+from plantlit.machine import threaded
+from plantlit.run.folder import check_unused, locked, new_folder
+from plantlit.training.datamodule import DataModule
+from plantlit.training.input import Input
+
+_SHOWN = 9
+_COLOUR_SAMPLE = 500
+_COUNTED = {
+    "leak": "Leaks across the given split",
+    "conflict": "Photos with conflicting labels",
+    "mislabel": "Probable mislabels",
+    "copy": "Copies",
+    "unreadable": "Unreadable photos",
+    "rare_class": "Rare classes",
+}
+
+
+def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
+    """The folder with `audit.html` and `findings.csv`, and the main points."""
+    if out:
+        check_unused(out)
+    check_classes(data.listing, data.root)
+    data.serve(Input())
+    found = survey(data.hashed, data.root, data.likeness)
+    photos = check_classes(found.grouped, data.root).photos
+    embeddings = data.store.frozen(Frozen(data.likeness_backbone or DEFAULT_BACKBONE), photos, data.input.geometry)
+    cues = shortcuts(photos, _incidentals(found))
+    findings = [
+        *mislabel_findings(photos, embeddings, data.seed or 0),
+        *file_findings(found, len(data.listing.skipped)),
+        *balance_findings(photos),
+        *(Finding("shortcut", score=round(cue.accuracy, 4), detail=str(cue)) for cue in cues if cue.matters),
+    ]
+    by_kind = defaultdict(list)
+    for finding in findings:
+        by_kind[finding.kind].append(finding)
+    summary = [
+        f"{len(found.readable.photos):,} readable {'synthetic ' * data.crop.synthetic}photos of {len(found.readable.classes)} classes.",
+        *(f"{words}: {len(by_kind[kind]):,}." for kind, words in _COUNTED.items() if by_kind[kind]),
+        *(finding.detail for finding in by_kind["shortcut"]),
+        *found.grouped.notes,
+    ]
+    shown = {path for group in by_kind.values() for finding in group[:_SHOWN] for path in (finding.path, finding.other)}
+    folder = out or new_folder("audit")
+    with locked(folder):
+        check_unused(folder)
+        write_csv(folder / "findings.csv", [field.name for field in fields(Finding)], map(astuple, findings))
+        write_page(
+            "audit.html",
+            folder / "audit.html",
+            summary=summary,
+            synthetic=data.crop.synthetic,
+            findings=by_kind,
+            shown=_SHOWN,
+            shortcuts=cues,
+            pictures={p.path: _thumbnail(data.root, p) for p in found.readable.photos if p.path in shown},
+            classes=[
+                _class_row(name, photos, PixelCache(data.root, data.input.geometry)) for name in found.grouped.classes
+            ],
+            size=data.input.geometry.size,
+        )
+    return folder, summary
+
+
+def _incidentals(found: Survey) -> dict[str, Any]:
+    at = {digest: index for index, digest in enumerate(digests_of(found.sketches))}
+    photos = found.grouped.photos
+    rows = [at[photo.digest] for photo in photos]
+    suffixes = np.unique([Path(photo.file).suffix for photo in photos], return_inverse=True)[1]
+    return {
+        "Photo size": np.log(found.sketches["size"][rows].astype(float)),
+        "File type": np.eye(suffixes.max() + 1)[suffixes],
+        "The brightness of the four corners": found.sketches["grey"][:, [0, 0, -1, -1], [0, -1, 0, -1]][rows].astype(
+            float
+        ),
+    }
+
+
+def _thumbnail(root: Path, photo: Photo) -> Image.Image:
+    picture = decode(root / photo.file, 200, photo.box)[0].copy()
+    picture.thumbnail((280, 280))
+    return picture
+
+
+def _class_row(name: str, photos: Sequence[Photo], pixels: PixelCache) -> dict[str, Any]:
+    members = sorted((photo for photo in photos if photo.label == name), key=lambda photo: photo.key)
+    pictures = threaded(lambda photo: Image.fromarray(pixels[photo]).histogram(), members[:_COLOUR_SAMPLE])
+    shares = np.sum(list(pictures), 0).reshape(3, 256)
+    shares = shares / shares.sum(1, keepdims=True)
+    means = shares @ np.arange(256)
+    return {
+        "name": name,
+        "count": len(members),
+        "colours": list(zip(means, np.sqrt(np.maximum(shares @ np.arange(256) ** 2 - means**2, 0)), strict=True)),
+        "histogram": figures.colour_histogram(shares.reshape(3, 64, 4).sum(2)),
+        "samples": [Image.fromarray(pixels[photo]) for photo in members[:4]],
+    }

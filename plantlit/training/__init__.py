@@ -1,0 +1,1 @@
+"""The Lightning side: the base data module, the base method, callbacks and searches."""

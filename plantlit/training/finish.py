@@ -1,0 +1,43 @@
+"""From a fitted method to a finished model."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from plantlit import registry
+from plantlit.data.sketches import sketches_of
+from plantlit.evaluation.calibration import decide
+from plantlit.inference.familiarity import Familiarity
+from plantlit.inference.model import Card, Model
+from plantlit.inference.saved import save_model
+from plantlit.machine import has_bf16
+from plantlit.ranks import rank
+from plantlit.training.datamodule import DataModule
+from plantlit.training.method import Method
+
+DEFAULT_MAX_ERROR = 0.01
+
+
+def finish(method: Method, data: DataModule, max_error: float) -> Model:
+    """Choose the head and calibrate it. No test photo's label is looked at."""
+    train, val = data.embedded_by(method.network, "train", "val")
+    plugin = registry.plugin_of("methods", type(method))
+    card = Card(
+        plugin.name if plugin else type(method).__name__,
+        plugin.package if plugin else "",
+        data.classes,
+        data.input.geometry,
+        data.crop,
+        data.label_map,
+        allow_bf16=data.store.bf16 or not has_bf16(data.store.device),
+    )
+    model = Model(card, method.network.cpu(), method.trees, Familiarity.of(*train))
+    model.card = replace(card, decision=decide(model, *val, max_error, method.head))
+    return model
+
+
+def save(method: Method, data: DataModule, folder: str | Path, max_error: float = DEFAULT_MAX_ERROR) -> None:
+    """Save a fitted method as a model folder, which `plantlit.load` and every command can open."""
+    model = finish(method, data, max_error)
+    if rank() == 0:
+        learnt_from = [photo for photo in data.manifest.photos if photo.split != "test"]
+        save_model(model, sketches_of(learnt_from, data.root), Path(folder))

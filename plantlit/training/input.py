@@ -1,0 +1,36 @@
+"""What a method asks to be fed."""
+
+from dataclasses import dataclass, field
+
+from plantlit.data.augment import Augmentation
+from plantlit.data.geometry import Geometry
+from plantlit.embeddings.backbone import Frozen
+from plantlit.errors import PlantlitError
+
+
+@dataclass(frozen=True)
+class Input:
+    """The data module reads this at `setup`, and serves pixels or, where there is a frozen part, embeddings.
+
+    Args:
+        geometry: The preprocessing, for training and prediction alike.
+        augmentation: For training photos only.
+        frozen: Backbones whose cached embeddings, side by side, are served in place of pixels.
+        views: With a frozen part, how many looks at each training photo are cached: the photo, and augmented ones.
+        batch_size: Photos per step on each device.
+        steps_per_epoch: If None, an epoch is one pass over the training photos.
+        oversample: Repeat the photos of rare classes up to the size of the median class.
+    """
+
+    geometry: Geometry = field(default_factory=Geometry)
+    augmentation: Augmentation = ()
+    frozen: tuple[Frozen, ...] = ()
+    views: int = 1
+    batch_size: int = 32
+    steps_per_epoch: int | None = None
+    oversample: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("views", "batch_size", "steps_per_epoch"):
+            if (value := getattr(self, name)) is not None and value < 1:
+                raise PlantlitError(f"The setting {name} must be at least 1, not {value}.")
