@@ -1,0 +1,7 @@
+"""Anyone's photos."""
+
+from plantlit import DataModule
+
+
+class Photos(DataModule):
+    """Any labelled photos: class folders, split folders, a label table or Pascal VOC."""

@@ -1,0 +1,1 @@
+"""One file per method, or a folder with its plain `network` and its Lightning `module`."""

@@ -1,0 +1,58 @@
+"""Training the CNN. The shared callback then fits the trees, and the model predicts with the sum."""
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+
+from plantlit import Input, Method, Network, Range, Space
+from plantlit_plugins.methods.cnn_xgboost.network import CnnXgboostNetwork
+
+_AUGMENTATION = (
+    {"name": "HorizontalFlip"},
+    {"name": "VerticalFlip"},
+    {"name": "GaussianBlur", "sigma_limit": (0.5, 1.2), "p": 0.15},
+    {"name": "Sharpen", "p": 0.15},
+    {"name": "ToGray", "p": 0.05},
+)
+
+
+class CnnXgboost(Method):
+    head = "sum"
+
+    def __init__(
+        self,
+        backbone: str | None = None,
+        pretrained: bool = True,
+        widths: tuple[int, ...] = (16, 32, 64, 128, 256),
+        hidden: int = 256,
+        dropout: float = 0.2,
+        class_weights: bool = True,
+        learning_rate: float = 2e-3,
+    ) -> None:
+        """A CNN trained with class weights, whose score is added to that of XGBoost on its last hidden layer.
+
+        Args:
+            backbone: A timm name to take the place of the paper's own blocks.
+            pretrained: Whether that backbone starts from pretrained weights. It then learns ten times slower.
+            widths: The channels of each of the paper's blocks.
+            hidden: The width of the embedding.
+            dropout: Before the hidden layer; a quarter of it in each block.
+            class_weights: Weigh the classes by inverse frequency, in the loss and in XGBoost.
+            learning_rate: At the peak of the cycle.
+        """
+        super().__init__(Input(augmentation=_AUGMENTATION, batch_size=16))
+        self.backbone, self.widths, self.hidden, self.dropout = backbone, widths, hidden, dropout
+        self.pretrained, self.class_weights, self.learning_rate = pretrained, class_weights, learning_rate
+        self.epochs = 8 if backbone and pretrained else 40
+
+    def build_network(self, classes: int, size: int) -> Network:
+        return CnnXgboostNetwork(classes, size, self.backbone, self.widths, self.hidden, self.dropout)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        rates = [self.learning_rate / (10 if self.backbone and self.pretrained else 1), *[self.learning_rate] * 2]
+        groups = [{"params": [p for p in part.parameters() if p.requires_grad]} for part in self.network.children()]
+        optimizer = torch.optim.AdamW(groups, fused=True)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, max(self.total_steps, 10), pct_start=0.25)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def search_space(self) -> Space:
+        return {"learning_rate": Range(2e-4, 1e-2, log=True), "dropout": Range(0.0, 0.5), "hidden": [128, 256, 512]}

@@ -1,0 +1,144 @@
+"""Training XEffDa's tops on cached embeddings, each as if it were alone."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn import functional
+
+from plantlit import DataModule, Frozen, Geometry, Input, Method, Network, PlantlitError, Range, Search, Space, ranking
+from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
+from plantlit_plugins.methods.xeffda.network import Top, XEffDaNetwork, vote_weights
+
+_SPACE: Space = {
+    "units1": Range(128, 512, step=128),
+    "units2": Range(64, 256, step=32),
+    "units3": Range(16, 64, step=16),
+    "dropout": Range(0.2, 0.8),
+    "learning_rate": [1e-2, 1e-3, 1e-4],
+    "alpha": Range(1e-5, 1e-1, log=True),
+    "l1_ratio": Range(0.0, 1.0),
+    "gamma": Range(1e-6, 1.0, log=True),
+}
+
+
+class XEffDa(Method):
+    network: XEffDaNetwork
+    epochs = 100
+    scores: Tensor
+    accuracies: Tensor
+    waited: Tensor
+
+    def __init__(
+        self,
+        members: tuple[str, ...] = ("efficientnet_b0.ra_in1k", "legacy_xception.tf_in1k", "densenet201.tv_in1k"),
+        leaf: Literal["crop", "replace"] | None = "crop",
+        views: int = 4,
+        units1: int = 256,
+        units2: int = 128,
+        units3: int = 64,
+        dropout: float = 0.29,
+        learning_rate: float = 1e-3,
+        alpha: float = 3.11e-5,
+        l1_ratio: float = 0.258,
+        gamma: float = 1e-4,
+        tops: list[dict[str, int | float]] | None = None,
+        patience: int = 10,
+        vote_scale: float = 1.0,
+    ) -> None:
+        """An ensemble of frozen backbones with dense tops, weighted by their validation accuracies.
+
+        Args:
+            members: timm names.
+            leaf: `crop` to the main green region, `replace` what lies outside it, or null for the whole frame.
+            views: Cached looks at each training photo: the photo itself, and augmented ones.
+            units1: The width of each top's first layer.
+            units2: Of its second.
+            units3: Of its third.
+            dropout: After each of them.
+            learning_rate: Of RMSprop.
+            alpha: The strength of ElasticNet; 0 turns it off.
+            l1_ratio: Its share of L1.
+            gamma: The strength of the reconstruction term; 0 turns it off.
+            tops: For each member in turn, its own values for the settings from units1 to gamma.
+            patience: A member stops after this many epochs with no gain on validation.
+            vote_scale: Multiplies the accuracies before their softmax; 100 reads them as percentages.
+        """
+        frozen = tuple(Frozen(name, "pooled") for name in members)
+        super().__init__(Input(Geometry(leaf=leaf), generator_augmentation(), frozen, views))
+        if not members or len(set(members)) < len(members):
+            raise PlantlitError("--model.members must name at least one backbone, and none twice.")
+        if tops and (len(tops) != len(members) or any(top.keys() - _SPACE.keys() for top in tops)):
+            raise PlantlitError(f"--model.tops needs an entry for each member, with keys among {', '.join(_SPACE)}.")
+        self.names, self.patience, self.vote_scale = members, patience, vote_scale
+        shared = {name: self.arguments[name] for name in _SPACE}
+        self.settings = [shared | own for own in tops or [{}] * len(members)]
+
+    def build_network(self, classes: int, size: int) -> Network:
+        return XEffDaNetwork(classes, size, self.names, [_units(settings) for settings in self.settings])
+
+    def initialise(self, data: DataModule) -> None:
+        # These learn; the network's own tops hold each one's best weights so far.
+        self.learners = nn.ModuleList()
+        for name, width, settings in zip(self.names, self.network.widths, self.settings, strict=True):
+            _seed(data.run_seed, name)
+            self.learners.append(Top(width, _units(settings), len(data.classes), settings["dropout"]))
+        self.network.tops.requires_grad_(False)
+        self.register_buffer("scores", torch.full((len(self.names),), -1.0, dtype=torch.float64))
+        self.register_buffer("accuracies", torch.zeros(len(self.names)))
+        self.register_buffer("waited", torch.zeros(len(self.names), dtype=torch.long))
+
+    def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        total, logits = inputs.new_zeros(()), []
+        for index, (part, settings) in enumerate(zip(inputs.split(self.network.widths, 1), self.settings, strict=True)):
+            if self.waited[index] >= (self.patience or 1):
+                logits.append(self.network.tops[index].eval()(part))
+                continue
+            # With its own chances, a member trains the same in an ensemble as in its search.
+            _seed(self.global_step, self.names[index])
+            learner: Any = self.learners[index]
+            own, penalty = learner.penalised(part, settings["alpha"], settings["l1_ratio"], settings["gamma"])
+            total = total + self.cross_entropy(own, labels) + penalty
+            logits.append(own)
+        return total, self.network.vote(torch.stack(logits).detach())
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        pairs = zip(self.learners, self.settings, strict=True)
+        return rmsprop([{"params": top.parameters(), "lr": settings["learning_rate"]} for top, settings in pairs])
+
+    def on_validation_epoch_start(self) -> None:
+        if self.trainer.sanity_checking or self.trainer.state.fn != "fit":
+            return
+        embeddings, labels = (tensor.to(self.device) for tensor in self.data.embedded("val"))
+        for index, part in enumerate(embeddings.float().split(self.network.widths, 1)):
+            if self.waited[index] < (self.patience or 1):
+                logits = self.learners[index](part)
+                accuracy = float((logits.argmax(1) == labels).float().mean())
+                score = ranking(accuracy, float(functional.cross_entropy(logits, labels)))
+                self.waited[index] += 1
+                if score > self.scores[index]:
+                    self.scores[index], self.accuracies[index], self.waited[index] = score, accuracy, 0
+                    self.network.tops[index].load_state_dict(self.learners[index].state_dict())
+        self.network.votes.copy_(vote_weights(self.accuracies, self.vote_scale))
+
+    def validation_score(self, accuracy: float, loss: float) -> float:
+        """Rises whenever a member improves, so the run ends, and is best, when all have stopped."""
+        return float(self.scores.mean())
+
+    def searches(self) -> Sequence[Search]:
+        pairs = zip(self.names, self.settings, strict=True)
+        return [Search(name, _SPACE, {**settings, "members": (name,), "tops": None}) for name, settings in pairs]
+
+    def tuned(self, winners: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        return {"tops": [dict(winners[name]) for name in self.names]}
+
+
+def _units(settings: Mapping[str, Any]) -> list[int]:
+    return [int(settings[f"units{layer}"]) for layer in (1, 2, 3)]
+
+
+def _seed(number: int, name: str) -> None:
+    torch.manual_seed(zlib.crc32(f"{number} {name}".encode()))
