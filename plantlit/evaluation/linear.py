@@ -10,7 +10,8 @@ from plantlit.embeddings.moments import BLOCK, centre_and_spread
 from plantlit.embeddings.network import LinearNetwork
 from plantlit.evaluation.calibration import fit_temperature
 
-STRENGTHS = (3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+STRENGTHS = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+_SAMPLE = 2000
 
 Labelled = tuple[Tensor, Tensor]
 """Embeddings, [photos, width], and class indices, [photos]."""
@@ -49,14 +50,36 @@ def fit_linear(train: Labelled, val: Labelled, classes: int, strengths: tuple[fl
             points = (block.float() - centre) / spread
             gram.addmm_(points.T, points)
             right.addmm_(points.T, wanted - prior)
-    diagonal = gram.diagonal().clone()
+    diagonal, sample = gram.diagonal().clone(), torch.linspace(0, count - 1, min(count, _SAMPLE)).long()
+    sampled = (embeddings[sample].float() - centre) / spread
+    probes = sampled.T if lift is None else functional.one_hot(sample, count).float().T
+
     candidates = []
     for strength in strengths:
         gram.diagonal().copy_(diagonal + strength * count)
-        solution = torch.cholesky_solve(right, torch.linalg.cholesky_ex(gram).L)
+        factor = torch.linalg.cholesky_ex(gram).L
+        solution = torch.cholesky_solve(right, factor)
         weight = (solution if lift is None else lift @ solution).T
-        logits = LinearHead(centre, spread, weight, prior, strength)(val[0])
+        # A photo's residual, over one minus its leverage, is what it would have had if it had been left out.
+        norms = torch.linalg.solve_triangular(factor, probes, upper=False).square().sum(0)
+        kept = 1 - norms if lift is None else strength * count * norms
+        residuals = targets[sample] - functional.linear(sampled, weight, prior)
+        bias = prior + _offsets(targets[sample] - residuals / kept.clamp(min=1e-4)[:, None], labels[sample])
+        logits = LinearHead(centre, spread, weight, bias, strength)(val[0])
         temperature = fit_temperature(logits, val[1])
         loss = float(functional.cross_entropy(logits / temperature, val[1]).nan_to_num(torch.inf))
-        candidates.append((loss, LinearHead(centre, spread, weight / temperature, prior / temperature, strength)))
+        candidates.append((loss, LinearHead(centre, spread, weight / temperature, bias / temperature, strength)))
+        if len(candidates) > 2 and loss > candidates[-2][0] > candidates[-3][0]:
+            break  # Past the best.
     return min(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _offsets(scores: Tensor, labels: Tensor) -> Tensor:
+    """What to add to each class's score for the least log loss. Least squares alone starves rare classes."""
+    scale, offsets = 1 / fit_temperature(scores, labels), torch.zeros(scores.shape[1])
+    for _ in range(10):  # Newton's method, with a prior that keeps its steps safe.
+        shares = (scale * scores + offsets).softmax(1)
+        gradient = shares.sum(0) - labels.bincount(minlength=len(offsets)) + offsets
+        curvature = (shares.sum(0) + 1).diag() - shares.T @ shares
+        offsets -= torch.linalg.solve(curvature, gradient).clamp(-1, 1)
+    return offsets / scale
