@@ -66,6 +66,7 @@ def __dir__() -> list[str]:
 
 
 if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:

@@ -98,7 +98,7 @@ def form_groups(
     label, given = [""] * len(at), dict[int, str]()
     for photo in sorted(manifest.photos, key=lambda photo: (photo.key, photo.path)):
         index = at[photo.digest]
-        label[index] = "box" if photo.box else photo.label
+        label[index] = photo.label
         sets.join(index, firsts.setdefault(("copy", photo.original or photo.digest), index))
         if photo.given_group:
             given[index] = photo.given_group

@@ -1,13 +1,25 @@
 """How far a photo lies from those that the model learnt from."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor, nn
 
+from plantlit.data.manifest import Photo
 from plantlit.embeddings.moments import centre_and_spread
 
 MAX_REFERENCES = 2000
+
+
+def reference_photos(training: Sequence[Photo]) -> list[Photo]:
+    """A sample that takes from each class in turn, so that rare classes stay familiar."""
+    taken, turns = Counter[str](), []
+    for photo in sorted(training, key=lambda photo: photo.key):
+        turns.append((taken[photo.label], photo))
+        taken[photo.label] += 1
+    return [photo for _, photo in sorted(turns, key=lambda turn: turn[0])[:MAX_REFERENCES]]
 
 
 class Familiarity(nn.Module):
@@ -24,16 +36,9 @@ class Familiarity(nn.Module):
         self.register_buffer("references", references.half().float())  # They are saved in half precision.
 
     @classmethod
-    def of(cls, embeddings: Tensor, labels: Tensor) -> Self:
-        """The sample takes from each class in turn, so that rare classes stay familiar."""
-        centre, spread = centre_and_spread(embeddings)
-        order = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
-        turn = torch.empty_like(order)
-        for label in labels.unique():
-            members = order[labels[order] == label]
-            turn[members] = torch.arange(len(members))
-        chosen = order[turn[order].argsort(stable=True)[:MAX_REFERENCES]]
-        return cls(centre, spread, (embeddings[chosen].float() - centre) / spread)
+    def of(cls, references: Tensor) -> Self:
+        centre, spread = centre_and_spread(references)
+        return cls(centre, spread, (references.float() - centre) / spread)
 
     def forward(self, embeddings: Tensor) -> Tensor:
         """[batch, width] to [batch]: root mean square, in standard deviations."""

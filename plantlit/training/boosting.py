@@ -46,6 +46,7 @@ class XGBoost(Callback):
             raise PlantlitError("The xgboost callback works only with a plantlit method.")
         method.restore_best()
         data = method.data
+        data.references(method.network)  # Now, so that no rank has to wait for the trees.
         (train, labels), (val, val_labels) = data.embedded_by(method.network, "train", "val")
         if not trainer.is_global_zero:
             return
@@ -91,7 +92,8 @@ def grow_trees(arrays: dict[str, Tensor], settings: dict[str, Any]) -> dict[str,
     np.savez(message, settings=json.dumps(settings), **contents)
     command = [sys.executable, "-P", "-m", "plantlit.training.tree_worker", str(message.tell())]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
-        assert worker.stdin and worker.stdout
+        assert worker.stdin
+        assert worker.stdout
         try:
             with suppress(BrokenPipeError):
                 worker.stdin.write(message.getbuffer())

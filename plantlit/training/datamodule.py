@@ -30,6 +30,7 @@ from plantlit.embeddings.backbone import DEFAULT_BACKBONE, Frozen
 from plantlit.embeddings.network import Network
 from plantlit.embeddings.store import EmbeddingStore, View
 from plantlit.errors import PlantlitError
+from plantlit.inference.familiarity import reference_photos
 from plantlit.machine import best_device, cores, has_bf16
 from plantlit.ranks import rank, world_size
 from plantlit.training.batches import Batch, EmbeddingBatches, EvaluationDraws, PixelBatches, TrainingDraws, as_collated
@@ -187,10 +188,18 @@ class DataModule(LightningDataModule):
         return torch.from_numpy(found[0] if len(found) == 1 else np.concatenate(found, 1)), self.targets(split)
 
     def embedded_by(self, network: Network, *splits: Split) -> list[tuple[Tensor, Tensor]]:
-        """As `embedded`, by a whole network. All splits are embedded at once, so that one rank can go on alone."""
-        photos = self.manifest.photos
-        found = torch.from_numpy(self.store.embed(network.embedders(), photos, self.input.geometry))
-        return [(found[[photo.split == split for photo in photos]], self.targets(split)) for split in splits]
+        """As `embedded`, by a whole network."""
+        parts = [self.manifest.part(split) for split in splits]
+        found = self._through(network, [photo for part in parts for photo in part]).split(list(map(len, parts)))
+        return list(zip(found, map(self.targets, splits), strict=True))
+
+    def references(self, network: Network) -> Tensor:
+        """The embeddings that a model keeps. What it is scored on is embedded too, so that one rank can go on alone."""
+        sample = reference_photos(self.manifest.part("train"))
+        return self._through(network, sample + self.manifest.part("val") + self.manifest.part("test"))[: len(sample)]
+
+    def _through(self, network: Network, photos: Sequence[Photo]) -> Tensor:
+        return torch.from_numpy(self.store.embed(network.embedders(), photos, self.input.geometry))
 
     def warm(self) -> None:
         """Do the work on pixels that training would otherwise stop for, on all ranks."""

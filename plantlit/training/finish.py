@@ -19,7 +19,7 @@ DEFAULT_MAX_ERROR = 0.01
 
 def finish(method: Method, data: DataModule, max_error: float) -> Model:
     """Choose the head and calibrate it. No test photo's label is looked at."""
-    train, val = data.embedded_by(method.network, "train", "val")
+    references, (val,) = data.references(method.network), data.embedded_by(method.network, "val")
     plugin = registry.plugin_of("methods", type(method))
     card = Card(
         plugin.name if plugin else type(method).__name__,
@@ -30,7 +30,7 @@ def finish(method: Method, data: DataModule, max_error: float) -> Model:
         data.label_map,
         allow_bf16=data.store.bf16 or not has_bf16(data.store.device),
     )
-    model = Model(card, method.network.cpu(), method.trees, Familiarity.of(*train))
+    model = Model(card, method.network.cpu(), method.trees, Familiarity.of(references))
     model.card = replace(card, decision=decide(model, *val, max_error, method.head))
     return model
 

@@ -26,12 +26,13 @@ class Enhancement(nn.Module):
         return maps * (1 + self.omega * weights[:, None, :, None]).to(maps.dtype) + self.beta  # type: ignore[no-any-return]
 
 
-def fuse(first: Tensor, second: Tensor, mu: float) -> tuple[Tensor, Tensor]:
-    """Mixes into each channel those that are least like it (eq. 3 to 5). `second` has the smaller grid."""
+def fuse(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    """Mixes into each channel those that are least like it (eq. 3 to 5, but for mu). `second` has the smaller grid."""
     pooled = functional.adaptive_avg_pool2d(first, (int(second.shape[2]), int(second.shape[3])))
     a, b = (functional.normalize(maps.flatten(2), dim=2) for maps in (pooled, second))
-    mixing = mu * (-(a @ b.transpose(1, 2))).softmax(2)
-    return (mixing @ first.flatten(2)).view_as(first), (mixing @ second.flatten(2)).view_as(second)
+    mixed = (-a @ b.mT).softmax(2) @ torch.cat([first.flatten(2), second.flatten(2)], 2)
+    parts = mixed.split([first.shape[2] * first.shape[3], b.shape[2]], 2)
+    return parts[0].view_as(first), parts[1].view_as(second)
 
 
 def top_k_pool(maps: Tensor, k: int) -> Tensor:
@@ -89,12 +90,13 @@ class AdaptiveFusionNetwork(Network):
         return torch.cat([top_k_pool(stage, self.k) for stage in self.fused(maps)], 1)
 
     def fused(self, maps: list[Tensor]) -> list[Tensor]:
-        """Each stage with its two fused maps added, times its learned weight (eq. 6 to 9)."""
+        """Each stage with its two fused maps added, times mu and its learned weight (eq. 6 to 9)."""
         if self.shares is None:
             return maps
-        weights, result = self.shares.softmax(0), list(maps)
+        maps = [stage.contiguous() for stage in maps]  # As the products are laid out.
+        weights, result = self.mu * self.shares.softmax(0), list(maps)
         for pair in combinations(range(3), 2):
-            for stage, extra in zip(pair, fuse(maps[pair[0]], maps[pair[1]], self.mu), strict=True):
+            for stage, extra in zip(pair, fuse(maps[pair[0]], maps[pair[1]]), strict=True):
                 result[stage] = result[stage] + weights[stage] * extra
         return result
 
