@@ -1,0 +1,1 @@
+"""Measurements on real photos. Run each as `python -m benchmarks.NAME --help`."""

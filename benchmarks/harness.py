@@ -1,0 +1,77 @@
+"""What the benchmarks share: their options, timed runs of the CLI, and their tables."""
+
+import argparse
+import csv
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc")
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, default=Path("data"), help=f"Holds the folders {', '.join(SETS)}.")
+    parser.add_argument("--splits", type=Path, help="Holds sugarcane.csv and tomato.csv. Without it, we split.")
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="Finished runs in it are reused.")
+    return parser
+
+
+def photos_of(given: argparse.Namespace, name: str) -> list[object]:
+    """The arguments that name a set, with its fixed split if there is one."""
+    table = given.splits and given.splits / f"{name}.csv"
+    return ["--data.root", given.data / name, *(["--data.labels", table] if table and table.is_file() else [])]
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    gigabytes: float
+
+
+def timed(*arguments: object, env: Mapping[str, str] | None = None) -> Cost:
+    """Run Python with these arguments. Its output goes to standard error, so that ours stays a table."""
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=sys.stderr, env=os.environ | dict(env or {}))
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
+
+
+def plantlit(*arguments: object, env: Mapping[str, str] | None = None) -> Cost:
+    return timed("-m", "plantlit", *arguments, env=env)
+
+
+def fitted(run: Path, *arguments: object, command: str = "fit") -> dict[str, Any]:
+    """A run's metrics. It is made, or resumed, unless it has finished."""
+    if not (run / "report.html").is_file():
+        stopped = command == "fit" and (run / "config.yaml").is_file()
+        cost = plantlit("fit", "--resume", run) if stopped else plantlit(command, *arguments, "--out", run)
+        print(f"{run}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB", file=sys.stderr)
+    return dict(json.loads((run / "metrics.json").read_bytes()))
+
+
+def read_rows(table: Path) -> list[dict[str, str]]:
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def with_interval(scores: Mapping[str, Any]) -> str:
+    low, high = scores["accuracy_interval"]
+    return f"{scores['accuracy']:.2%} ({low:.1%} to {high:.1%}) of {scores['n']}"
+
+
+def show(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(tabulate(list(rows), header, "github", disable_numparse=True), end="\n\n", flush=True)

@@ -1,0 +1,122 @@
+"""Reproduces a paper's results and ablations. With --comparisons, also its table of other networks, for a GPU.
+
+Arguments that aren't listed here go to every `plantlit fit`, as in --trainer.max_epochs 1.
+"""
+
+import argparse
+import json
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
+from benchmarks.harness import CONFIGS, fitted, options, photos_of, plantlit, read_rows, show, with_interval
+from plantlit.files import write_csv
+
+Variants = Iterator[tuple[str, list[object]]]
+RANDOM = ["--data.split", "random"]
+B0, DENSENET = "efficientnet_b0.ra_in1k", "densenet201.tv_in1k"
+MOBILENET, RESNET = "mobilenetv2_100.ra_in1k", "resnet50.a1_in1k"
+COMPARED = {
+    "cnn_xgboost": ["alexnet", MOBILENET, RESNET, "resnet101.a1_in1k", "vgg16.tv_in1k", "vgg19.tv_in1k"],
+    "adaptive_fusion": [
+        "alexnet",
+        "vgg16.tv_in1k",
+        "inception_v3.tv_in1k",
+        "googlenet",
+        "densenet121.tv_in1k",
+        "ghostnet_100.in1k",
+    ],
+}
+
+
+def xeffda(given: argparse.Namespace) -> Variants:
+    """Single members are scored within the ensemble's run, where each trains as if it were alone."""
+    config = ["--config", CONFIGS / "sugarcane_xeffda.yaml", "--xgboost", "false"]
+
+    def members(*names: str) -> list[object]:
+        return [*config, "--model.members", json.dumps(names)]
+
+    three, paper = members(B0, given.xception, DENSENET), ["--data.root", given.data / "sugarcane", *RANDOM]
+    yield "paper-settings", three + paper
+    yield "tuned", three + paper
+    yield "fixed-split", three + photos_of(given, "sugarcane")
+    yield "plain-elasticnet", [*three, *paper, "--model.gamma", 0]
+    yield "no-penalty", [*three, *paper, "--model.gamma", 0, "--model.alpha", 0]
+    yield "no-hsv", [*three, *paper, "--model.leaf", "null"]
+    for other in (MOBILENET, "densenet121.tv_in1k", DENSENET):
+        yield f"b0-with-{other}", members(B0, other) + paper
+
+
+def adaptive_fusion(given: argparse.Namespace) -> Variants:
+    config = ["--config", CONFIGS / "tomato_adaptive_fusion.yaml", "--xgboost", "false"]
+    yield "random", [*config, "--data.root", given.data / "tomato", *RANDOM]
+    yield "by-leaf", config + photos_of(given, "tomato")
+
+
+def ablation(given: argparse.Namespace) -> Variants:
+    """The tomato paper's four steps, on a subset of the split by leaf."""
+    config = ["--config", CONFIGS / "tomato_adaptive_fusion.yaml", "--xgboost", "false"]
+    photos = ["--data.root", given.data / "tomato", "--data.labels", _subset(given)]
+    switches = ("augment", "enhancement", "fusion")
+    for step, name in enumerate(("resnet50", *switches)):
+        yield name, config + photos + [f"--model.{switch}=false" for switch in switches[step:]]
+
+
+def cnn_xgboost(given: argparse.Namespace) -> Variants:
+    config = ["--config", CONFIGS / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
+    yield "convnext", [*config, "--model.backbone", "convnext_tiny.fb_in22k"]
+    yield "resnet50", [*config, "--model.backbone", RESNET]
+    yield "mobilenetv2", [*config, "--model.backbone", MOBILENET]
+    yield "mobilenetv2-no-weights", [*config, "--model.backbone", MOBILENET, "--model.class_weights", "false"]
+    yield "mobilenetv2-no-augmentation", [*config, "--model.backbone", MOBILENET, "--data.augmentation", "[]"]
+    yield "own-cnn", config
+
+
+def comparisons(given: argparse.Namespace) -> Variants:
+    cotton = given.paper == "cnn_xgboost"
+    photos = [*photos_of(given, "cotton" if cotton else "tomato"), "--data.val_share", 0.16 if cotton else 0.1]
+    plain = ["--model", "finetune", "--model.pooling", "pooled", "--model.frozen_stages", 0, "--xgboost", "false"]
+    for name in COMPARED.get(given.paper, ()):
+        yield f"finetune-{name}", [*photos, *plain, "--model.backbone", name]
+
+
+def _subset(given: argparse.Namespace) -> Path:
+    run, members = given.out / "tomato-split", defaultdict(list)
+    fitted(run, "--data", "tomato", *photos_of(given, "tomato"))
+    for row in read_rows(run / "split.csv"):
+        members[row["label"], row["split"]].append(list(row.values()))
+    sizes = {"train": given.subset, "val": given.subset // 4, "test": given.subset // 2}
+    chosen = (random.Random(0).sample(rows, min(len(rows), sizes[split])) for (_, split), rows in members.items())
+    write_csv(table := given.out / "tomato-subset.csv", ("path", "label", "split", "group"), chain(*chosen))
+    return Path(table)
+
+
+def main() -> None:
+    papers = {paper.__name__: paper for paper in (xeffda, adaptive_fusion, ablation, cnn_xgboost)}
+    parser = options(__doc__)
+    parser.add_argument("paper", choices=papers)
+    parser.add_argument("--only", nargs="+", help="Run only the rows with these names.")
+    parser.add_argument("--comparisons", action="store_true")
+    parser.add_argument("--xception", default="legacy_xception.tf_in1k", help="XEffDa's second member.")
+    parser.add_argument("--subset", type=int, default=60, help="Training photos per class, in the ablation.")
+    given, extra = parser.parse_known_args()
+    rows = []
+    for name, arguments in [*papers[given.paper](given), *(comparisons(given) if given.comparisons else ())]:
+        if given.only and name not in given.only:
+            continue
+        run = given.out / given.paper / name
+        metrics = fitted(run, *arguments, *extra, command="tune" if name.startswith("tuned") else "fit")
+        rows.append([name, len(metrics["history"]), f"{metrics['val']['accuracy']:.2%}", with_interval(metrics["test"])])
+        parts = metrics.get("members") or (metrics["heads"] if len(metrics["heads"]) > 1 else {})
+        rows += [[f"- {part}", "", *(f"{s[k]['accuracy']:.2%}" for k in ("val", "test"))] for part, s in parts.items()]
+        if given.paper == "ablation" and not (run / "explained").is_dir():
+            one_each = {row["true_label"]: row["path"] for row in read_rows(run / "predictions.csv")}
+            files = (given.data / "tomato" / path for path in one_each.values())
+            plantlit("explain", run, *files, "--out", run / "explained")
+    show(("Run", "Epochs", "Validation", "Test (95% interval)"), rows)
+
+
+if __name__ == "__main__":
+    main()

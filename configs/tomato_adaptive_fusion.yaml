@@ -1,0 +1,15 @@
+# Adaptive feature fusion (Yang et al. 2024). The paper splits 80:20; validation is cut from the 80.
+seed_everything: 0
+data:
+  class_path: tomato
+  init_args:
+    root: data/tomato
+    val_share: 0.1
+    test_share: 0.2
+model:
+  class_path: adaptive_fusion
+  init_args:
+    backbone: resnet50.a1_in1k
+    learning_rate: 0.02
+trainer:
+  max_epochs: 50
