@@ -45,6 +45,8 @@ def xeffda(given: argparse.Namespace) -> Variants:
     yield "plain-elasticnet", [*three, *paper, "--model.gamma", 0]
     yield "no-penalty", [*three, *paper, "--model.gamma", 0, "--model.alpha", 0]
     yield "no-hsv", [*three, *paper, "--model.leaf", "null"]
+    yield "one-view", [*three, *paper, "--model.views", 1]
+    yield "all-stages", [*three, *paper, "--model.views", 1, "--model.leaf", "null", "--model.pooling", "stages"]
     for other in (MOBILENET, "densenet121.tv_in1k", DENSENET):
         yield f"b0-with-{other}", members(B0, other) + paper
 
@@ -108,7 +110,9 @@ def main() -> None:
             continue
         run = given.out / given.paper / name
         metrics = fitted(run, *arguments, *extra, command="tune" if name.startswith("tuned") else "fit")
-        rows.append([name, len(metrics["history"]), f"{metrics['val']['accuracy']:.2%}", with_interval(metrics["test"])])
+        rows.append(
+            [name, len(metrics["history"]), f"{metrics['val']['accuracy']:.2%}", with_interval(metrics["test"])]
+        )
         parts = metrics.get("members") or (metrics["heads"] if len(metrics["heads"]) > 1 else {})
         rows += [[f"- {part}", "", *(f"{s[k]['accuracy']:.2%}" for k in ("val", "test"))] for part, s in parts.items()]
         if given.paper == "ablation" and not (run / "explained").is_dir():

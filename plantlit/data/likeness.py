@@ -29,12 +29,7 @@ class Likeness:
             members[label].append(index)
         self._members = [torch.tensor(members[label]) for label in sorted(members)]
         self._class = torch.from_numpy(np.unique(labels, return_inverse=True)[1])
-        self._means = torch.stack(
-            [
-                sum(self._embeddings[part].float().sum(0) for part in rows.split(_BLOCK)) / len(rows)
-                for rows in self._members
-            ]  # type: ignore[misc]
-        )
+        self._means = torch.stack([self._mean(rows) for rows in self._members])
         squares = torch.stack([self._centred(rows).square().sum(0) for rows in torch.arange(len(labels)).split(_BLOCK)])
         self._spread = (squares.sum(0) / len(labels)).sqrt() + 1e-6
 
@@ -53,6 +48,9 @@ class Likeness:
     def between(self, first: Sequence[int], second: Sequence[int]) -> float:
         """The mean cosine over all pairs across two sets."""
         return float(self._units(torch.tensor(first)).mean(0) @ self._units(torch.tensor(second)).mean(0))
+
+    def _mean(self, rows: torch.Tensor) -> torch.Tensor:
+        return torch.stack([self._embeddings[part].float().sum(0) for part in rows.split(_BLOCK)]).sum(0) / len(rows)
 
     def _centred(self, rows: torch.Tensor) -> torch.Tensor:
         return self._embeddings[rows].float() - self._means[self._class[rows]]

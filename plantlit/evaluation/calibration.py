@@ -40,8 +40,8 @@ def choose_head(right: dict[Head, Tensor]) -> Head:
         for head, hits in right.items()
         if hits.sum() > right["network"].sum()
     }
-    best = min(chances, key=lambda head: chances[head], default="network")
-    return best if chances.get(best, 1) < _BEYOND_NOISE else "network"
+    better = sorted((chance, head) for head, chance in chances.items() if chance < _BEYOND_NOISE)
+    return better[0][1] if better else "network"
 
 
 def least_confidence(confidence: Tensor, right: Tensor, max_error: float) -> tuple[float, bool]:

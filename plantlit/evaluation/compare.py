@@ -16,7 +16,8 @@ from plantlit.inference.saved import load_model
 from plantlit.machine import best_device, has_bf16
 
 COLUMNS = (
-    "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second", "p_value"
+    "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second",
+    "p_value",
 )  # fmt: skip
 _TIMED = 32
 

@@ -61,7 +61,7 @@ def accuracy_interval(right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[
 
 
 def macro_f1_interval(true: Indices, predicted: Indices, groups: Sequence[str]) -> tuple[float, float]:
-    """A 95% bootstrap over groups. It sees no doubt where there are no errors, so it is as wide as accuracy's at least."""
+    """A 95% bootstrap over groups. That sees no doubt without errors, so it is at least as wide as accuracy's."""
     names, group = np.unique(groups, return_inverse=True)
     hits, both = np.zeros((2, len(names), max(true.max(), predicted.max()) + 1))
     np.add.at(hits, (group, true), true == predicted)

@@ -62,7 +62,8 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
 def _mistakes(model: Model, answers: Answers, root: Path) -> list[tuple[object, ...]]:
     """The most confident ones, each with its photo and its Grad-CAM."""
     found: list[tuple[object, ...]] = []
-    for index in sorted(np.flatnonzero(~answers.right), key=lambda index: -answers.confidence[index])[:_MISTAKES]:
+    wrong: list[int] = np.flatnonzero(~answers.right).tolist()
+    for index in sorted(wrong, key=lambda index: -answers.confidence[index])[:_MISTAKES]:
         photo, prediction = answers.photos[index], answers.predictions[index]
         try:
             pictures = explained(model, root / photo.file, str(prediction.label), 280, photo.box)

@@ -77,7 +77,7 @@ def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
     wrong = sum(not (gap <= _TOLERANCE and same) for gap, same in zip(differences, statuses, strict=True))
     if wrong > len(samples) // 50:
         raise PlantlitError(
-            f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} in "
-            "probability), so it wasn't written."
+            f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
+            "in probability), so it wasn't written."
         )
     return Agreement(len(samples), int(sum(labels)), float(max(differences)))

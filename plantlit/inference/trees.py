@@ -17,10 +17,9 @@ class Trees(nn.Module):
 
     def __init__(self, source: str) -> None:
         super().__init__()
-        self.source = source
         learner = json.loads(source)["learner"]
         model, columns = learner["gradient_booster"]["model"], json.loads(learner["attributes"]["columns"])
-        column, threshold, children, roots = [], [], list[int](), []
+        column, threshold, children, roots = list[int](), [], list[int](), []
         self.depth = 0
         for tree in model["trees"]:
             root, depths = len(column), {0: 0}

@@ -52,11 +52,12 @@ def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
         *balance_findings(photos),
         *(Finding("shortcut", score=round(cue.accuracy, 4), detail=str(cue)) for cue in cues if cue.matters),
     ]
-    by_kind = defaultdict(list)
+    by_kind: dict[str, list[Finding]] = defaultdict(list)
     for finding in findings:
         by_kind[finding.kind].append(finding)
+    noun = "synthetic photos" if data.crop.synthetic else "photos"
     summary = [
-        f"{len(found.readable.photos):,} readable {'synthetic ' * data.crop.synthetic}photos of {len(found.readable.classes)} classes.",
+        f"{len(found.readable.photos):,} readable {noun} of {len(found.readable.classes)} classes.",
         *(f"{words}: {len(by_kind[kind]):,}." for kind, words in _COUNTED.items() if by_kind[kind]),
         *(finding.detail for finding in by_kind["shortcut"]),
         *found.grouped.notes,

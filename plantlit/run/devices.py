@@ -18,7 +18,7 @@ from plantlit import ranks
 from plantlit.errors import PlantlitError
 from plantlit.machine import cores
 
-# Ranks wait only between folds or trials, but then for as long as the trees take. A dead rank is noticed at once anyway.
+# Ranks wait only between folds or trials, but then as long as the trees take. A dead rank is noticed at once.
 _PATIENCE = timedelta(days=1)
 
 

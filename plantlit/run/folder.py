@@ -87,7 +87,7 @@ def recorded_photos(folder: Path, hashed: Manifest | None = None) -> Manifest | 
     saved = read_json(file)
     if hashed is not None and (change := _change(saved["listed"], _listed(hashed))):
         raise PlantlitError(f"The run {folder} can't go on, because {change}; put that back, or start a new run.")
-    photos = (Photo(*row[:4], row[4] and tuple(row[4]), *row[5:]) for row in saved["photos"])  # type: ignore[call-arg,misc]
+    photos = (Photo(*row[:4], row[4] and tuple(row[4]), *row[5:]) for row in saved["photos"])  # type: ignore[call-arg]
     return Manifest(tuple(photos), tuple(map(tuple, saved["skipped"])), tuple(saved["notes"]))
 
 

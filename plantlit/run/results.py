@@ -37,9 +37,10 @@ def _cautions(model: Model, metrics: Scores) -> list[str]:
     if 0 < test["n"] < _FEW:
         notes.append(f"Only {test['n']} test photos: go by the interval, not by the single figure.")
     if not card.decision.max_error_supported:
+        max_error = card.decision.max_error
         notes.append(
-            f"Validation is too small, or the model too weak, to support an error rate of {card.decision.max_error:.1%} "
-            f"among `ok` photos: that takes {math.ceil(1 / card.decision.max_error) - 1} confident photos without a miss."
+            f"Validation is too small, or the model too weak, to support an error rate of {max_error:.1%} among `ok` "
+            f"photos: that takes {math.ceil(1 / max_error) - 1} confident photos without a miss."
         )
     return notes
 
@@ -52,7 +53,8 @@ def closing_summary(folder: Path) -> str:
     name, weakest = weakest_class(scores)
     lines = [
         f"{'Test' if part == 'test' else 'Validation'} accuracy: {percent(scores['accuracy'])} on {scores['n']} "
-        f"{'synthetic ' * metrics['synthetic']}photos (95% interval {low} to {high}; macro F1 {percent(scores['macro_f1'])})",
+        f"{'synthetic ' * metrics['synthetic']}photos (95% interval {low} to {high}; "
+        f"macro F1 {percent(scores['macro_f1'])})",
         f"Weakest class: {name} ({percent(weakest['recall'])} of {weakest['n']} recognised)",
     ]
     if cv := metrics.get("cv"):

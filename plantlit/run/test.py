@@ -35,7 +35,7 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
     model, seen = load_model(run), load_seen(run)
     listing = _in_the_models_classes(data.listing, model.card, data.root)
     with launched(trainer) as device:
-        ranks.decided_by_first(lambda: out and check_unused(out))
+        ranks.decided_by_first(lambda: check_unused(out) if out else None)
         found = survey(with_digests(listing, data.root), data.root, None)
         known = ranks.decided_by_first(lambda: _known(seen, found.sketches))
         manifest = count_copies_once(found.grouped.without(lambda photo: _SEEN if photo.digest in known else None))

@@ -219,7 +219,8 @@ class DataModule(LightningDataModule):
     def training_draws(self) -> TrainingDraws:
         draws = TrainingDraws(self.targets("train"), self.input, self.run_seed, rank(), world_size())
         # Workers start on a resumed epoch before Lightning tells the sampler which it is.
-        draws.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed if self.trainer else 0)
+        if self.trainer:
+            draws.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)  # type: ignore[attr-defined]
         return draws
 
     def train_dataloader(self) -> DataLoader[Batch]:

@@ -137,7 +137,7 @@ class Method(RemembersArguments, LightningModule):
         if "network" not in self._modules:
             keep_freed_memory()
             self.network = self.new_network(len(data.classes), data.input.geometry.size)
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            self.network.to(memory_format=torch.channels_last)
             for backbone in self.network.backbones() if self.input.frozen else ():
                 backbone.requires_grad_(False)
             counts = data.targets("train").bincount(minlength=len(data.classes))

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 
 def fit(arrays: Any) -> dict[str, str]:
-    """Trees `alone`; and, given the network's margins, trees on its `residual` if their sum with it validates better."""
+    """Trees `alone`; and, given the network's margins, trees on its `residual` if that sum validates better."""
     import xgboost
 
     settings = json.loads(str(arrays["settings"]))

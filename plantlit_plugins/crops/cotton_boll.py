@@ -14,9 +14,9 @@ class CottonBoll(DataModule):
         },
         rates=[Rate("open bolls", of=["open boll"], among=["open boll", "green boll"])],
         source="the user's own photos",
-        citation="Classes as in: Cotton image classification in southern Xinjiang with a small convolutional network, 2023",
+        citation="Cotton image classification in southern Xinjiang with a small convolutional network, 2023",
         how_to_get=(
-            "The paper's photos are private: put your own in folders named leaf, green_boll and open_boll, and pass the "
-            "folder above them as --data.root."
+            "The paper's photos are private: put your own in folders named leaf, green_boll and open_boll, and pass "
+            "the folder above them as --data.root."
         ),
     )

@@ -9,7 +9,20 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plantlit import DataModule, Frozen, Geometry, Input, Method, Network, PlantlitError, Range, Search, Space, ranking
+from plantlit import (
+    DataModule,
+    Frozen,
+    Geometry,
+    Input,
+    Method,
+    Network,
+    PlantlitError,
+    Pooling,
+    Range,
+    Search,
+    Space,
+    ranking,
+)
 from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
 from plantlit_plugins.methods.xeffda.network import Top, XEffDaNetwork, vote_weights
 
@@ -36,6 +49,7 @@ class XEffDa(Method):
         self,
         members: tuple[str, ...] = ("efficientnet_b0.ra_in1k", "legacy_xception.tf_in1k", "densenet201.tv_in1k"),
         leaf: Literal["crop", "replace"] | None = "crop",
+        pooling: Pooling = "pooled",
         views: int = 4,
         units1: int = 256,
         units2: int = 128,
@@ -54,6 +68,7 @@ class XEffDa(Method):
         Args:
             members: timm names.
             leaf: `crop` to the main green region, `replace` what lies outside it, or null for the whole frame.
+            pooling: `pooled` reads each member's last layer, as in the paper; `stages` reads every stage.
             views: Cached looks at each training photo: the photo itself, and augmented ones.
             units1: The width of each top's first layer.
             units2: Of its second.
@@ -67,18 +82,19 @@ class XEffDa(Method):
             patience: A member stops after this many epochs with no gain on validation.
             vote_scale: Multiplies the accuracies before their softmax; 100 reads them as percentages.
         """
-        frozen = tuple(Frozen(name, "pooled") for name in members)
+        frozen = tuple(Frozen(name, pooling) for name in members)
         super().__init__(Input(Geometry(leaf=leaf), generator_augmentation(), frozen, views))
         if not members or len(set(members)) < len(members):
             raise PlantlitError("--model.members must name at least one backbone, and none twice.")
         if tops and (len(tops) != len(members) or any(top.keys() - _SPACE.keys() for top in tops)):
             raise PlantlitError(f"--model.tops needs an entry for each member, with keys among {', '.join(_SPACE)}.")
         self.names, self.patience, self.vote_scale = members, patience, vote_scale
+        self.pooling = pooling
         shared = {name: self.arguments[name] for name in _SPACE}
         self.settings = [shared | own for own in tops or [{}] * len(members)]
 
     def build_network(self, classes: int, size: int) -> Network:
-        return XEffDaNetwork(classes, size, self.names, [_units(settings) for settings in self.settings])
+        return XEffDaNetwork(classes, size, self.names, list(map(_units, self.settings)), self.pooling)
 
     def initialise(self, data: DataModule) -> None:
         # These learn; the network's own tops hold each one's best weights so far.

@@ -6,7 +6,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from plantlit import Backbone, Network
+from plantlit import Backbone, Network, Pooling
 
 
 class Top(nn.Sequential):
@@ -47,9 +47,11 @@ def vote_weights(accuracies: Tensor, scale: float) -> Tensor:
 class XEffDaNetwork(Network):
     votes: Tensor
 
-    def __init__(self, classes: int, size: int, members: Sequence[str], units: Sequence[Sequence[int]]) -> None:
+    def __init__(
+        self, classes: int, size: int, members: Sequence[str], units: Sequence[Sequence[int]], pooling: Pooling
+    ) -> None:
         super().__init__()
-        bodies = [Backbone(name, size, "pooled") for name in members]
+        bodies = [Backbone(name, size, pooling) for name in members]
         self.names, self.widths = list(members), [body.width for body in bodies]
         self.bodies = nn.ModuleList(bodies)
         self.tops = nn.ModuleList(Top(width, own, classes) for width, own in zip(self.widths, units, strict=True))
