@@ -4,7 +4,7 @@ import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
@@ -33,8 +33,8 @@ class PluginParser(Parser, LightningArgumentParser):
 
     def parse_with_names(self, arguments: Any, **default_classes: str) -> Any:
         with registered_names() as self.classes:
-            self.set_defaults({key: {"class_path": name} for key, name in default_classes.items()})
-            return self.parse_args(arguments)
+            # As a parser's defaults, these would hand their own settings on to the class that replaces them.
+            return self.parse_args([*(f"--{key}={name}" for key, name in default_classes.items()), *arguments])
 
 
 class Settings(LightningCLI):
@@ -81,7 +81,7 @@ class Settings(LightningCLI):
         os.environ["PL_GLOBAL_SEED"] = str(self.config.seed_everything)
 
     def instantiate_classes(self) -> None:
-        self.config_init = self.parser.instantiate_classes(self.config)
+        self.config_init = cast(PluginParser, self.parser).built(self.config)
 
     @property
     def out(self) -> Path | None:

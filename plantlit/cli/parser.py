@@ -9,13 +9,24 @@ from plantlit.cli.main import COMMANDS
 from plantlit.errors import PlantlitError, suggest
 
 
+def _raise_ours(cause: BaseException | None) -> None:
+    """jsonargparse wraps what a constructor raises."""
+    while cause is not None:
+        if isinstance(cause, PlantlitError):
+            raise cause
+        cause = cause.__cause__ or cause.__context__
+
+
 class Parser(ArgumentParser):
+    def built(self, config: Any) -> Any:
+        try:
+            return self.instantiate_classes(config)
+        except ValueError as error:
+            _raise_ours(error)
+            raise
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        cause: BaseException | None = ex
-        while cause is not None:
-            if isinstance(cause, PlantlitError):
-                raise cause
-            cause = cause.__cause__ or cause.__context__
+        _raise_ours(ex)
         if unknown := re.search(
             r"(?:[Uu]nrecognized arguments: -*|(?:[Oo]ption|[Kk]ey) '(?=[^']*' is not (?:acc|exp)))([^\s'=]+)", message
         ):

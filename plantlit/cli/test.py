@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     add_run(parser)
     add_hardware(parser)
     config = parser.parse_with_names(arguments, data="photos")
-    data = parser.instantiate_classes(config).data
+    data = parser.built(config).data
     run = Path(config.run)
     if data.source is None and data.crop == DataModule.crop and recorded_photos(run):
         data = DataModule(recorded_root(run), data.table or run / "split.csv")  # No photos named: the run's own.

@@ -30,6 +30,8 @@ class Job:
         data = self.data
         if not 0 < self.max_error < 1:
             raise PlantlitError(f"--max_error must be between 0 and 1, as in 0.01, not {self.max_error}.")
+        if not 0 <= self.seed < 2**32:
+            raise PlantlitError(f"--seed_everything must be from 0 to {2**32 - 1}, not {self.seed}.")
         if isinstance(self.folds, int) and self.folds < 2:
             raise PlantlitError(f"--folds must be at least 2, or `group`, not {self.folds}.")
         for name in ("max_epochs", "max_steps", "limit_val_batches", "limit_train_batches"):

@@ -258,7 +258,7 @@ class DataModule(LightningDataModule):
             workers = min(cores() - 1, _MOST_WORKERS) * on_gpu if self.num_workers is None else self.num_workers
         return DataLoader(
             batches,
-            batch_size,
+            batch_size=batch_size,
             sampler=draws,
             num_workers=workers,
             collate_fn=as_collated,  # type: ignore[arg-type]

@@ -14,6 +14,7 @@ class CottonBoll(DataModule):
         },
         rates=[Rate("open bolls", of=["open boll"], among=["open boll", "green boll"])],
         source="the user's own photos",
+        licence="the user's own",
         citation="Cotton image classification in southern Xinjiang with a small convolutional network, 2023",
         how_to_get=(
             "The paper's photos are private: put your own in folders named leaf, green_boll and open_boll, and pass "

@@ -39,6 +39,7 @@ class CottonDisease(DataModule):
         classes={name: _SPELLINGS.get(name, []) for names in _BY_CAUSE.values() for name in names},
         causes={name: cause for cause, names in _BY_CAUSE.items() for name in names},
         source="the user's own photos",
+        licence="the user's own",
         citation=(
             "Causes as in: Multi-type cotton leaf disease recognition with a CNN-XGBoost model, Jiangsu Agricultural "
             "Sciences, 2024 (13), p. 205"

@@ -14,6 +14,7 @@ class CottonSeedling(DataModule):
         },
         rates=[Rate("missing seedlings", of=["hole"], among=["hole", "seedling"])],
         source="the user's own photos",
+        licence="the user's own",
         citation="Cotton image classification in southern Xinjiang with a small convolutional network, 2023",
         how_to_get=(
             "The paper's photos are private: put your own in folders named seedling, hole and film, and pass the "

@@ -1,0 +1,49 @@
+import csv
+import io
+import json
+import shutil
+
+import pytest
+
+from plantlit import PlantlitError
+from plantlit.files import write_csv
+from tests.support import cli, metrics, rows
+
+
+@pytest.fixture
+def variant(run_of, tmp_path):
+    """A copy of a flawless run, with another validation score and its first test photos wrong or missing."""
+
+    def make(name, val, wrong=0, missing=0):
+        folder = shutil.copytree(run_of("probe"), tmp_path / name)
+        scores, table = metrics(folder), rows(folder / "predictions.csv")[missing:]
+        scores["val"]["accuracy"], scores["test"]["accuracy"] = val, 1 - wrong / 9
+        (folder / "metrics.json").write_text(json.dumps(scores))
+        for row in table[:wrong]:
+            row["label"] = "other"
+        write_csv(folder / "predictions.csv", list(table[0]), (row.values() for row in table))
+        return name
+
+    return make
+
+
+def test_runs_are_ranked_by_validation_and_tested_in_pairs(variant, tmp_path, capsys):
+    runs = variant("good-test", 0.8), variant("good-val", 0.9, wrong=6), variant("other-photos", 0.7, missing=1)
+    capsys.readouterr()
+    cli("compare", *runs, "--format", "csv", "--plot", "curves.svg")
+    said = capsys.readouterr()
+    table = [(row["run"], row["p_value"]) for row in csv.DictReader(io.StringIO(said.out))]
+    assert table == [("good-val", ""), ("good-test", str(round(2 / 2**6, 4))), ("other-photos", "")]
+    assert "other-photos and good-val have different test photos" in said.err
+    assert "good-test validation" in (tmp_path / "curves.svg").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("form", "cell"), [("markdown", r"| a\|\<b\> "), ("text", "\na|<b> ")])
+def test_a_runs_name_stays_text(variant, capsys, form, cell):
+    cli("compare", variant("a|<b>", 1), "--format", form)
+    assert cell in capsys.readouterr().out
+
+
+def test_a_folder_that_is_no_run_is_refused(photos):
+    with pytest.raises(PlantlitError, match="isn't a finished run"):
+        cli("compare", photos)

@@ -1,0 +1,81 @@
+import os
+from functools import cache
+
+import pytest
+import torch
+from hypothesis import settings
+
+from tests.support import REPOSITORY, cli, scenes, small
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs CUDA"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["PLANTLIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder_and_environment(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PLANTLIT_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Don't change it: tests share it."""
+    return scenes(tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="session")
+def run_of(photos, tmp_path_factory):
+    """A finished run of a method on `photos`. Don't change it: tests share it."""
+
+    @cache
+    def fit(method):
+        folder = tmp_path_factory.mktemp(method)
+        cli("fit", "--data.root", photos, *small(method), "--out", folder)
+        return folder
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def real_photos():
+    def find(name):
+        if not (folder := REPOSITORY.parent / "shared" / "data" / name).exists():
+            pytest.skip(f"needs real photos, which aren't part of the repository, in {folder}")
+        return folder
+
+    return find
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Makes a package of one module look installed, here and in child processes."""
+
+    def put(package, source, **groups):
+        site, module = tmp_path / "site", package.replace("-", "_")
+        (record := site / f"{module}-1.0.dist-info").mkdir(parents=True)
+        (record / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {package}\nVersion: 1.0\n")
+        sections = (f"[plantlit.{group}]\n{name} = {module}:{cls}\n" for group, (name, cls) in groups.items())
+        (record / "entry_points.txt").write_text("".join(sections))
+        (site / f"{module}.py").write_text(source, encoding="utf-8")
+        monkeypatch.syspath_prepend(site)
+        monkeypatch.setenv("PYTHONPATH", str(site))
+        return record
+
+    return put

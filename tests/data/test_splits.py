@@ -1,0 +1,115 @@
+import random
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from plantlit import Photo, PlantlitError
+from plantlit.data.manifest import Manifest
+from plantlit.data.splits import check_split, folds, split_photos, with_test_groups
+
+seeds = st.integers(0, 1000)
+
+
+def manifest_of(pairs):
+    """From each photo's label and group."""
+    return Manifest(
+        tuple(Photo(f"{i}.jpg", label, given_group=group, group=group) for i, (label, group) in enumerate(pairs))
+    )
+
+
+mixed = st.lists(st.tuples(st.sampled_from("abcd"), st.integers(0, 30).map(str)), min_size=1, max_size=90).map(
+    manifest_of
+)
+pure = st.dictionaries(st.sampled_from("abcd"), st.lists(st.integers(1, 30), min_size=1, max_size=9), min_size=1).map(
+    lambda sizes: manifest_of(
+        (c, f"{c}{g}") for c, groups in sizes.items() for g, n in enumerate(groups) for _ in range(n)
+    )
+)
+
+
+def sides(manifest, field):
+    found = defaultdict(set)
+    for photo in manifest.photos:
+        found[getattr(photo, field)].add(photo.split)
+    return found
+
+
+@given(mixed, seeds)
+def test_every_photo_gets_a_split_and_no_group_is_parted(manifest, seed):
+    split = split_photos(manifest, 0.2, 0.2, seed)
+    assert len(split.photos) == len(manifest.photos)
+    assert all(len(found) == 1 and None not in found for found in sides(split, "group").values())
+
+
+@given(mixed, seeds)
+def test_the_listing_order_does_not_matter(manifest, seed):
+    shuffled = manifest.of(random.Random(seed).sample(manifest.photos, len(manifest.photos)))
+    assert set(split_photos(manifest, 0.2, 0.2, seed).photos) == set(split_photos(shuffled, 0.2, 0.2, seed).photos)
+
+
+@given(pure, seeds)
+def test_a_class_reaches_as_many_splits_as_it_has_groups_training_first(manifest, seed):
+    for label, found in sides(split_photos(manifest, 0.2, 0.2, seed), "label").items():
+        groups = {photo.group for photo in manifest.photos if photo.label == label}
+        assert found == set(("train", "val", "test")[: len(groups)])
+
+
+@given(st.lists(st.integers(10, 120), min_size=2, max_size=4), seeds)
+def test_single_photos_are_stratified_to_within_one(sizes, seed):
+    manifest = manifest_of((str(c), f"{c}-{n}") for c, size in enumerate(sizes) for n in range(size))
+    counts = Counter((photo.label, photo.split) for photo in split_photos(manifest, 0.1, 0.3, seed).photos)
+    for label, size in enumerate(sizes):
+        assert abs(counts[str(label), "val"] - 0.1 * size) <= 1
+        assert abs(counts[str(label), "test"] - 0.3 * size) <= 1
+
+
+@given(mixed, seeds, st.randoms(use_true_random=False))
+def test_a_given_split_is_kept(manifest, seed, chance):
+    marked = manifest.of(replace(p, split=chance.choice(["train", "val", "test"])) for p in manifest.photos)
+    whole = {photo.split for photo in marked.photos} >= {"val", "test"}
+    for before, after in zip(marked.photos, split_photos(marked, 0.2, 0.2, seed).photos, strict=True):
+        assert after.split == before.split or (before.split == "train" and not whole)
+
+
+MANY = manifest_of((label, f"{label}{number // 2}") for label in "abc" for number in range(40))
+
+
+def test_the_seed_changes_the_split():
+    assert split_photos(MANY, 0.2, 0.2, 0) != split_photos(MANY, 0.2, 0.2, 1)
+
+
+@given(st.integers(2, 6), seeds)
+def test_folds_hold_out_each_photo_once_and_never_touch_the_test_photos(count, seed):
+    manifest = split_photos(MANY, 0.2, 0.2, seed)
+    plan = folds(manifest, count, 0.2, seed)
+    others = sorted(photo.file for photo in manifest.photos if photo.split != "test")
+    assert sorted(photo.file for fold in plan.values() for photo in fold.part("test")) == others
+    for fold in plan.values():
+        assert sorted(photo.file for photo in fold.photos) == others
+        assert all(len(found) == 1 for found in sides(fold, "group").values())
+
+
+FIELDS = manifest_of((label, field) for label in "ab" for field in ("north", "south", "east", "west") for _ in range(5))
+
+
+def test_named_groups_are_the_test_split_and_the_rest_are_left_out_in_turn():
+    manifest = split_photos(with_test_groups(FIELDS, ["east"]), 0.2, 0.2, 0)
+    assert {photo.group for photo in manifest.part("test")} == {"east"}
+    plan = folds(manifest, "group", 0.2, 0)
+    assert {name: {p.group for p in fold.part("test")} for name, fold in plan.items()} == {
+        name: {name} for name in ("north", "south", "west")
+    }
+
+
+def test_a_mistyped_test_group_gets_a_suggestion():
+    with pytest.raises(PlantlitError, match="did you mean 'east'"):
+        with_test_groups(FIELDS, ["easst"])
+
+
+def test_a_class_too_small_to_split_is_trained_on_and_noted():
+    manifest = check_split(split_photos(MANY.of([*MANY.photos, Photo("x.jpg", "rare", group="x")]), 0.2, 0.2, 0))
+    assert sides(manifest, "label")["rare"] == {"train"}
+    assert any("unscored" in note and "'rare'" in note for note in manifest.notes)

@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from plantlit.evaluation.calibration import choose_head, fit_temperature, least_confidence, most_distance
+
+
+def test_the_true_temperature_is_recovered():
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(5000, 4)
+    labels = torch.distributions.Categorical(logits=logits).sample()
+    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("count", [2, 8, 98])
+def test_flawless_validation_gives_laplaces_confidence_not_certainty(count):
+    labels = torch.arange(count) % 2
+    logits = 30 * torch.eye(2)[labels]
+    confidence = (logits / fit_temperature(logits, labels)).softmax(1).max()
+    assert float(confidence) == pytest.approx((count + 1) / (count + 2), abs=1e-3)
+
+
+@pytest.mark.parametrize(("gained", "head"), [(0, "network"), (5, "network"), (6, "sum")])
+def test_trees_are_used_only_for_a_gain_beyond_noise(gained, head):
+    assert choose_head({"network": torch.arange(100) < 80, "sum": torch.arange(100) < 80 + gained}) == head
+
+
+def test_the_threshold_keeps_the_error_rate_with_one_error_to_spare():
+    confidence = torch.linspace(0.999, 0.6, 400)
+    threshold, supported = least_confidence(confidence, torch.arange(400) < 300, 0.01)
+    assert (int((confidence >= threshold).sum()), supported) == (302, True)  # 2 + 1 errors in 302 + 1 photos.
+
+
+def test_a_small_validation_set_supports_no_low_error_rate():
+    assert not least_confidence(torch.linspace(0.99, 0.9, 20), torch.ones(20, dtype=torch.bool), 0.01)[1]
+
+
+def test_a_model_that_is_always_wrong_is_never_ok():
+    assert least_confidence(torch.linspace(0.9, 0.5, 20), torch.zeros(20, dtype=torch.bool), 0.01)[0] > 0.9
+
+
+def test_two_in_a_hundred_own_photos_are_unfamiliar():
+    assert most_distance(torch.arange(1.0, 1000)) == 980

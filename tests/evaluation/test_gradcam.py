@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+from plantlit import Geometry, Network
+from plantlit.evaluation.gradcam import explained
+from plantlit.inference.model import Card, Model
+from tests.support import METHODS, cli, rows, write
+
+
+class RedOrBlue(Network):
+    def __init__(self):
+        super().__init__()
+        self.colours = nn.Conv2d(3, 2, 1, bias=False)
+        self.colours.weight.data = torch.tensor([[1.0, 0, 0], [0, 0, 1]]).view(2, 3, 1, 1)
+
+    def forward(self, pixels):
+        return self.colours(pixels).mean((2, 3))
+
+
+@pytest.mark.parametrize(("label", "place"), [("red", (45, 75)), ("blue", (90, 225))])
+def test_the_evidence_is_drawn_where_the_user_sees_it(tmp_path, label, place):
+    picture = Image.new("RGB", (140, 280))
+    picture.paste("red", (35, 65, 55, 85))
+    picture.paste("blue", (80, 215, 100, 235))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = write(picture.transpose(Image.Transpose.ROTATE_90), tmp_path / "a.png", exif=exif)
+    model = Model(Card("", "", ["red", "blue"], Geometry(56)), RedOrBlue(), {}, nn.Identity())
+    plain, drawn = explained(model, file, label, 280)
+    assert plain.size == drawn.size == (140, 280)
+    green = np.asarray(drawn)[..., 1]  # The photo has none, and the hottest colour has most.
+    assert np.argwhere(green == green.max()).mean(0)[::-1] == pytest.approx(place, abs=10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_explain_draws_evidence_for_every_method(method, run_of, photos, tmp_path):
+    file = photos / "rust" / "2-0.jpg"
+    cli("explain", run_of(method), file, file, "--out", "out")
+    index = rows("out/index.csv")
+    assert [(row["label"], row["picture"]) for row in index] == [("rust", "2-0.jpg"), ("rust", "2-0-1.jpg")]
+    drawn = Image.open("out/2-0.jpg")
+    assert drawn.size == Image.open(file).size
+    assert np.asarray(drawn)[..., 0].max() > 150  # The photo is blue; only strong evidence is this red.

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn import metrics as reference
+from torchmetrics.functional.classification import multiclass_calibration_error
+
+from plantlit.evaluation import metrics
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=40))
+def test_scores_agree_with_scikit_learn(pairs):
+    true, predicted = np.array(pairs).T
+    found = metrics.scores(true, predicted, list("abcd"))
+    assert found["accuracy"] == pytest.approx(reference.accuracy_score(true, predicted))
+    assert found["macro_f1"] == pytest.approx(reference.f1_score(true, predicted, average="macro"))
+    assert found["confusion"] == reference.confusion_matrix(true, predicted, labels=range(4)).tolist()
+    expected = np.transpose(reference.precision_recall_fscore_support(true, predicted, labels=range(4)))
+    for row, values in zip(found["per_class"].values(), expected, strict=True):
+        if row["n"]:
+            assert [row[key] for key in ("precision", "recall", "f1", "n")] == pytest.approx(values)
+        else:
+            assert row["recall"] is None
+
+
+def test_independent_photos_get_wilsons_interval():
+    expected = stats.binomtest(90, 100).proportion_ci(method="wilson")
+    assert metrics.accuracy_interval(np.arange(100) < 90, list(map(str, range(100)))) == pytest.approx(tuple(expected))
+
+
+@pytest.mark.parametrize("right", [90, 100])
+def test_repeating_photos_within_their_groups_narrows_no_interval(right):
+    true, groups = np.arange(100) % 2, np.arange(100).astype(str)
+    predicted = np.where(np.arange(100) < right, true, 1 - true)
+    once, tenfold = (true, predicted, groups), [values.repeat(10) for values in (true, predicted, groups)]
+    for interval in (metrics.macro_f1_interval, lambda a, b, names: metrics.accuracy_interval(a == b, names)):
+        assert interval(*tenfold) == pytest.approx(interval(*once), abs=0.005)
+        assert interval(*once)[0] < 0.97
+
+
+def test_calibration_error_agrees_with_torchmetrics():
+    random = np.random.default_rng(0)
+    shares, true = random.dirichlet([0.5] * 3, 500), random.integers(3, size=500)
+    expected = multiclass_calibration_error(torch.tensor(shares), torch.tensor(true), 3)
+    assert metrics.calibration_error(shares.max(1), shares.argmax(1) == true) == pytest.approx(
+        float(expected), abs=1e-5
+    )
+
+
+def test_the_paired_test_is_the_exact_binomial():
+    assert metrics.sign_test(9, 2) == pytest.approx(stats.binomtest(2, 11).pvalue)
+    assert metrics.sign_test(0, 0) == 1

@@ -1,0 +1,51 @@
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from plantlit import PlantlitError
+from plantlit.inference.export import export
+from plantlit.inference.saved import load_model
+from tests.support import METHODS, REPOSITORY, cli, rows
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_onnx_gives_the_runs_labels_from_the_files(method, run_of, photos, tmp_path):
+    run = run_of(method)
+    cli("export", run, "--out", "model.onnx", "--caller_isolates_leaf", method == "xeffda")
+    session, expected = onnxruntime.InferenceSession("model.onnx"), rows(run / "predictions.csv")
+    metadata = {
+        key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items() if "." not in key
+    }
+    geometry = load_model(run).card.geometry
+    shares, statuses = session.run(
+        None, {"pixels": np.stack([geometry.read(photos / row["path"]) for row in expected])}
+    )
+    assert [metadata["classes"][best] for best in shares.argmax(1)] == [row["label"] for row in expected]
+    assert shares.max(1) == pytest.approx([float(row["confidence"]) for row in expected], abs=0.06)
+    assert (
+        sum(metadata["statuses"][status] != row["status"] for status, row in zip(statuses, expected, strict=True)) <= 1
+    )
+    assert metadata["size"] == 64
+    assert str(REPOSITORY).encode() not in (tmp_path / "model.onnx").read_bytes()
+
+
+def test_a_step_that_cannot_go_in_the_graph_is_refused(run_of):
+    with pytest.raises(PlantlitError, match="--caller_isolates_leaf"):
+        cli("export", run_of("xeffda"), "--out", "model.onnx")
+
+
+def test_a_model_parted_from_its_photos_is_still_checked(run_of, capsys):
+    cli("export", shutil.copytree(run_of("small_cnn") / "model", "alone"), "--out", "model.onnx")
+    assert "Checked on 36 sketches" in capsys.readouterr().out
+
+
+def test_an_export_that_disagrees_is_not_written(run_of, photos, tmp_path):
+    model = load_model(run_of("small_cnn"))
+    model.network.output.register_forward_hook(lambda _, __, out: -out if torch.compiler.is_exporting() else out)
+    with pytest.raises(PlantlitError, match="disagrees with the run"):
+        export(model, tmp_path / "model.onnx", [model.card.geometry.read(photos / "rust" / "2-0.jpg")])
+    assert not list(tmp_path.iterdir())

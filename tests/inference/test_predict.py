@@ -1,0 +1,140 @@
+import json
+import shutil
+from itertools import islice
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+
+import plantlit
+from plantlit import Crop, Geometry, Photo, PlantlitError, Prediction, Rate
+from plantlit.inference.familiarity import reference_photos
+from plantlit.inference.model import Card
+from plantlit.inference.summary import Summary
+from tests.support import METHODS, cli, process, rows, write
+
+
+def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, photos, tmp_path):
+    run = run_of("cnn_xgboost")
+    shutil.copytree(run / "model", "copy")
+    expected = rows(run / "predictions.csv")
+    bare = {
+        "HF_HUB_OFFLINE": 1,
+        "HF_HOME": tmp_path / "hub",
+        "PLANTLIT_CACHE": tmp_path / "cache",
+        "PYTHONPROFILEIMPORTTIME": 1,
+    }
+    done = process("predict", "copy", *(photos / row["path"] for row in expected), "--out", "found.csv", env=bare)
+    found = rows("found.csv")
+    assert list(found[0]) == ["path", "label", "confidence", "status", "p_blight", "p_healthy", "p_rust"]
+    assert [(row["label"], row["status"]) for row in found] == [(row["label"], row["status"]) for row in expected]
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "torch" in imported
+    assert not imported & {"lightning", "xgboost", "albumentations"}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_calls_a_photo_of_something_else_unfamiliar(method, run_of, tmp_path):
+    stripes = np.zeros((64, 64, 3), np.uint8)
+    stripes[np.arange(64) % 16 < 8] = 255
+    (found,) = plantlit.load(run_of(method)).predict(write(Image.fromarray(stripes), tmp_path / "a.png"))
+    assert found.status == "unfamiliar"
+    assert sum(found.probabilities.values()) == pytest.approx(1)
+
+
+def test_an_unreadable_photo_keeps_its_row_and_gets_no_label(run_of, photos, tmp_path, capsys):
+    (tmp_path / "bad.jpg").write_text("no photo")
+    cli(
+        "predict",
+        run_of("probe"),
+        photos / "rust" / "2-0.jpg",
+        "bad.jpg",
+        photos / "healthy" / "1-0.jpg",
+        "--out",
+        "a.csv",
+    )
+    assert [row["label"] for row in rows("a.csv")] == ["rust", "", "healthy"]
+    assert rows("a.csv")[1]["status"] == "unreadable"
+    assert "bad.jpg is unreadable: not a JPEG" in capsys.readouterr().err
+
+
+def test_many_unfamiliar_photos_are_said_plainly(run_of, tmp_path, capsys):
+    cli("predict", run_of("probe"), write(Image.new("RGB", (40, 40), "white"), tmp_path / "a.png"))
+    assert "1 of 1 photos are unfamiliar" in capsys.readouterr().err
+
+
+def test_predictions_stream(run_of, photos, monkeypatch):
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1000")  # One core, so that little is read ahead.
+    predictor = plantlit.load(run_of("probe"))
+    with patch.object(Geometry, "read", autospec=True, side_effect=Geometry.read) as read:
+        assert len(list(islice(predictor.stream([photos] * 100), 3))) == 3
+    assert read.call_count < 100
+
+
+def test_predict_replaces_its_own_table_but_no_other_file(run_of, photos, tmp_path):
+    for _ in range(2):
+        cli("predict", run_of("probe"), photos / "rust", "--out", "a.csv")
+    (tmp_path / "labels.csv").write_text("path,label\n")
+    with pytest.raises(PlantlitError, match="choose another name"):
+        cli("predict", run_of("probe"), photos, "--out", "labels.csv")
+    assert (len(rows("a.csv")), (tmp_path / "labels.csv").read_text()) == (15, "path,label\n")
+
+
+def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart():
+    crop = Crop(rates=[Rate("missing", ["hole"], ["hole", "seedling"])])
+    summary = Summary(Card("", "", ["film", "hole", "seedling"], Geometry(), crop))
+    for label, status, count in [
+        ("hole", "ok", 2),
+        ("seedling", "uncertain", 6),
+        ("film", "ok", 2),
+        ("hole", "unfamiliar", 5),
+    ]:
+        for _ in range(count):
+            summary.add(Prediction("north/a.jpg", label, 1, status, {}))
+    found = {row[2]: row[3:] for row in summary.rows()}
+    assert found["missing"] == pytest.approx(
+        [2, 8, 0.25, *stats.binomtest(2, 8).proportion_ci(method="wilson")], abs=1e-4
+    )
+    assert (found["hole"][:2], found["unfamiliar"][:2]) == ([2, 10], [5, 15])
+
+
+def test_at_most_2000_references_are_kept_and_a_rare_class_keeps_all_its_own():
+    chosen = reference_photos([Photo("", "rare" if n % 500 == 0 else "common", digest=str(n)) for n in range(5000)])
+    assert (len(chosen), sum(photo.label == "rare" for photo in chosen)) == (2000, 10)
+
+
+@pytest.fixture
+def edited(run_of, tmp_path):
+    def edit(change):
+        folder = shutil.copytree(run_of("small_cnn") / "model", tmp_path / "model")
+        saved = json.loads((folder / "model.json").read_bytes())
+        (folder / "model.json").write_text(json.dumps(saved | change))
+        return folder
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"method": "gone", "package": "plantlit-gone"}, "install the package plantlit-gone"),
+        ({"format": 99}, "upgrade plantlit"),
+        ({"network": {"class": "PlantlitError", "arguments": {}}}, "no network of the method"),
+        ({"network": {"class": "os.mkdir", "arguments": {"path": "ran"}}}, "no network of the method"),
+        ({"method": "os", "network": {"class": "mkdir", "arguments": {"path": "ran"}}}, "isn't installed"),
+        ({"trees": ["../config"]}, "damaged"),
+    ],
+)
+def test_a_model_that_cannot_be_opened_says_why_and_runs_nothing(edited, tmp_path, change, message):
+    with pytest.raises(PlantlitError, match=message):
+        plantlit.load(edited(change))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_half_copied_model_is_refused(edited):
+    weights = edited({}) / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:5000])
+    with pytest.raises(PlantlitError, match="damaged or incomplete"):
+        plantlit.load(weights.parent)

@@ -1,0 +1,35 @@
+import pytest
+import yaml
+
+import plantlit
+from plantlit import registry
+from tests.support import METHODS, REPOSITORY, SMALL, cli, metrics, rows, scenes
+
+
+@pytest.mark.parametrize("config", sorted((REPOSITORY / "configs").glob("*_*.yaml")), ids=lambda file: file.stem)
+def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tmp_path):
+    crop, method = (yaml.safe_load(config.read_bytes())[key]["class_path"] for key in ("data", "model"))
+    classes = list(registry.find("datamodules", crop).load().crop.classes)[:3]
+    root = scenes(tmp_path / "photos", classes, 20)
+    cli("fit", "--config", config, "--data.root", root, *SMALL, *METHODS[method], "--out", "run")
+    found, expected = metrics(tmp_path / "run"), rows("run/predictions.csv")
+    assert found["test"]["accuracy"] > 0.9
+    assert found["recipe"]["split"] == "grouped"
+    assert ("causes" in found["test"]) == (method != "small_cnn")
+    again = plantlit.load("run").predict(root / row["path"] for row in expected)
+    assert [one.label for one in again] == [row["label"] for row in expected]
+    assert [one.confidence for one in again] == pytest.approx([float(row["confidence"]) for row in expected], abs=0.02)
+
+
+def test_the_demo_learns_and_is_called_synthetic(tmp_path, capsys):
+    cli("fit", "--config", REPOSITORY / "configs" / "demo.yaml", "--out", "run")
+    assert metrics(tmp_path / "run")["test"]["accuracy"] > 0.9
+    assert "48 synthetic photos" in capsys.readouterr().out
+    assert "synthetic test photos" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
+
+
+def test_the_default_fit_is_accurate_on_real_sugarcane(real_photos, tmp_path):
+    cli("fit", "--data.root", real_photos("sugarcane-400"), "--out", "run")
+    found = metrics(tmp_path / "run")["test"]
+    assert found["n"] >= 75
+    assert found["accuracy"] >= 0.88

@@ -1,0 +1,99 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+from unittest.mock import patch
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from plantlit import PlantlitError
+from tests.support import METHODS, cli, command, living, metrics, scene, small, wait_for, write
+
+
+def crashed(photos, method="small_cnn", *extra):
+    callback = json.dumps([{"class_path": "tests.support.Crash"}])
+    with pytest.raises(ZeroDivisionError):
+        cli("fit", "--data.root", photos, *small(method), "--trainer.callbacks", callback, *extra, "--out", "run")
+
+
+def assert_same_model(first, second):
+    torch.testing.assert_close(
+        *(load_file(f"{run}/model/weights.safetensors") for run in (first, second)), rtol=0, atol=0
+    )
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "probe"])
+def test_a_run_that_stops_in_an_epoch_resumes_to_the_same_weights(method, photos, run_of, tmp_path):
+    crashed(photos, method)
+    cli("fit", "--resume", "run")
+    assert_same_model("run", run_of(method))
+    assert metrics(tmp_path / "run")["history"] == metrics(run_of(method))["history"]
+
+
+def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
+    crashed(photos, "small_cnn", "--data.num_workers", 2)
+    cli("fit", "--resume", "run")
+    assert_same_model("run", run_of("small_cnn"))
+
+
+@pytest.mark.parametrize(
+    "stage", ["embeddings.forward.Forward._embed", "training.boosting.grow_trees", "run.results.write_report"]
+)
+def test_a_full_disk_at_any_stage_resumes_to_the_same_run(stage, photos, run_of, tmp_path):
+    with patch(f"plantlit.{stage}", side_effect=OSError(errno.ENOSPC, "Full")), pytest.raises(OSError, match="Full"):
+        cli("fit", "--data.root", photos, *small("small_cnn"), "--out", "run")
+    with patch("plantlit.Method.loss", side_effect=AssertionError("trained again")):
+        cli("fit", "--resume", "run")
+    assert_same_model("run", run_of("small_cnn"))
+    assert metrics(tmp_path / "run")["heads"] == metrics(run_of("small_cnn"))["heads"]
+    assert (tmp_path / "run" / "report.html").is_file()
+
+
+def test_resuming_refuses_changed_photos_classes_or_settings(photos, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "set")
+    crashed(root)
+    with pytest.raises(PlantlitError, match="can't change the run's model"):
+        cli("fit", "--resume", "run", "--model.depth", 3)
+    with pytest.raises(PlantlitError, match=r"can't change the run's data\.image_size"):
+        cli("fit", "--resume", "run", "--data.image_size", 80)
+    for file, message in [
+        ("rust/2-0.jpg", "changed in content"),
+        ("rust/x.jpg", "were added"),
+        ("new/x.jpg", "classes changed"),
+    ]:
+        write(scene(1), root / file)
+        with pytest.raises(PlantlitError, match=message):
+            cli("fit", "--resume", "run")
+
+
+class MakesAFolder:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("crafted", [{"extra": MakesAFolder()}, {"hyper_parameters": {"_instantiator": "os.mkdir"}}])
+def test_a_checkpoint_that_would_run_code_is_refused(crafted, photos, tmp_path):
+    crashed(photos)
+    torch.save(torch.load("run/checkpoints/last.ckpt") | crafted, "run/checkpoints/last.ckpt")
+    with pytest.raises(PlantlitError, match="could run code"):
+        cli("fit", "--resume", "run")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_signal_during_an_epoch_fails_the_run_leaves_no_process_and_loses_nothing(number, photos, tmp_path):
+    arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 8, "--xgboost", "false"]
+    started = subprocess.Popen(command(*arguments, "--data.num_workers", 1, "--out", "run"), start_new_session=True)
+    wait_for(lambda: (tmp_path / "run" / "checkpoints" / "last.ckpt").exists())
+    started.send_signal(number)
+    assert started.wait(60) != 0
+    wait_for(lambda: not living(started.pid))
+    assert not (tmp_path / "run" / "model").exists()
+    cli("fit", "--resume", "run")
+    cli(*arguments, "--out", "alone")
+    assert_same_model("run", "alone")
