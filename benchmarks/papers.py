@@ -44,11 +44,12 @@ def xeffda(given: argparse.Namespace) -> Variants:
     yield "fixed-split", three + photos_of(given, "sugarcane")
     yield "plain-elasticnet", [*three, *paper, "--model.gamma", 0]
     yield "no-penalty", [*three, *paper, "--model.gamma", 0, "--model.alpha", 0]
-    yield "no-hsv", [*three, *paper, "--model.leaf", "null"]
-    yield "one-view", [*three, *paper, "--model.views", 1]
-    yield "all-stages", [*three, *paper, "--model.views", 1, "--model.leaf", "null", "--model.pooling", "stages"]
+    paper += ["--model.views", 1]
+    yield "one-view", three + paper
+    yield "one-view-no-hsv", [*three, *paper, "--model.leaf", "null"]
+    yield "one-view-no-hsv-all-stages", [*three, *paper, "--model.leaf", "null", "--model.pooling", "stages"]
     for other in (MOBILENET, "densenet121.tv_in1k", DENSENET):
-        yield f"b0-with-{other}", members(B0, other) + paper
+        yield f"one-view-b0-with-{other}", members(B0, other) + paper
 
 
 def adaptive_fusion(given: argparse.Namespace) -> Variants:

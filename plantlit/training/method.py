@@ -231,9 +231,9 @@ class Method(RemembersArguments, LightningModule):
 
     @staticmethod
     def _evaluate(metrics: MetricCollection, logits: Tensor, labels: Tensor) -> None:
-        real = (labels != PADDING).float()
-        metrics["loss"].update(functional.cross_entropy(logits.float(), labels, reduction="none"), real)
-        metrics["accuracy"].update((logits.argmax(1) == labels).float(), real)
+        logits, labels = logits[labels != PADDING], labels[labels != PADDING]
+        metrics["loss"].update(functional.cross_entropy(logits.float(), labels, reduction="none"))
+        metrics["accuracy"].update((logits.argmax(1) == labels).float())
 
     def _finite(self, metrics: MetricCollection) -> dict[str, float]:
         found = {name: float(value) for name, value in metrics.compute().items()}

@@ -1,0 +1,71 @@
+"""The default fit on sugarcane, from empty caches and again, beside a bare bf16 forward pass over the same photos."""
+
+import os
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+import timm
+import torch
+
+from benchmarks.harness import fitted, options, photos_of, plantlit, read_rows, show, with_interval
+from plantlit import DEFAULT_BACKBONE
+from plantlit.cli.main import run
+from plantlit.machine import keep_freed_memory
+from plantlit.run import results
+
+
+@torch.inference_mode()
+def bare_forward(photos: int) -> float:
+    """Seconds, with no start-up and no decoding, and with the allocator set as ours is."""
+    keep_freed_memory()
+    network = timm.create_model(DEFAULT_BACKBONE, num_classes=0).eval().to(memory_format=torch.channels_last)
+    batch = torch.randn(16, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+    with torch.autocast("cpu", torch.bfloat16):
+        network(batch)
+        start = time.perf_counter()
+        for done in range(0, photos, len(batch)):
+            network(batch[: photos - done])
+    return time.perf_counter() - start
+
+
+def report_seconds(folder: Path) -> float:
+    write, spent = results.write_report, []
+
+    def timing(*arguments):
+        start = time.perf_counter()
+        write(*arguments)
+        spent.append(time.perf_counter() - start)
+
+    with patch.object(results, "write_report", timing):
+        run(["fit", "--resume", str(folder)])
+    return spent[0]
+
+
+def main() -> None:
+    photos = photos_of(options(__doc__).parse_args(), "sugarcane")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["PLANTLIT_CACHE"] = str(cache := scratch / "cache")
+        cold = plantlit("fit", *photos, "--out", scratch / "cold")
+        entries = {file: file.stat().st_ino for file in cache.rglob("*")}
+        warm = plantlit("fit", *photos, "--out", scratch / "warm")
+        written = sum(entries.get(file) != file.stat().st_ino for file in cache.rglob("*"))
+        count = len(read_rows(scratch / "cold" / "split.csv"))
+        bare, report = bare_forward(count), report_seconds(scratch / "warm")
+        rows = [
+            ("Test accuracy", with_interval(fitted(scratch / "cold")["test"])),
+            ("From empty caches", f"{cold.seconds:.1f} s, {cold.gigabytes:.1f} GB"),
+            (
+                f"Bare forward pass over {count} photos",
+                f"{bare:.1f} s; the fit takes {cold.seconds / bare:.2f} times that",
+            ),
+            ("Again", f"{warm.seconds:.1f} s, {written} cache entries written"),
+            ("The report", f"{report:.1f} s, {report / cold.seconds:.0%} of the first fit"),
+        ]
+    show(("Measure", "Figure"), rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Fits five public sets with nothing but --data.root, and looks at their groups."""
+
+from collections import Counter
+from math import comb
+
+from benchmarks.harness import SETS, fitted, options, read_rows, show, with_interval
+
+
+def pairs(keys) -> int:
+    return sum(comb(count, 2) for count in Counter(keys).values())
+
+
+def main() -> None:
+    given, rows = options(__doc__).parse_args(), []
+    for name in SETS:
+        metrics = fitted(run := given.out / "five" / name, "--data.root", given.data / name)
+        groups = Counter({row["path"].partition("#")[0]: row["group"] for row in read_rows(run / "split.csv")}.values())
+        largest = f"{max(groups.values())} ({max(groups.values()) / groups.total():.1%})"
+        rows.append(
+            (name, with_interval(metrics["test"]), f"{metrics['test']['macro_f1']:.1%}", metrics["skipped"], largest)
+        )
+    show(("Set", "Test accuracy", "Macro F1", "Left out", "Largest group"), rows)
+    if given.splits:
+        leaf = {row["path"]: row["group"] for row in read_rows(given.splits / "tomato.csv")}
+        ours = [row for row in read_rows(given.out / "five" / "tomato" / "split.csv") if row["path"] in leaf]
+        found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
+        trained = {leaf[row["path"]] for row in ours if row["split"] == "train"}
+        leaked = [leaf[row["path"]] in trained for row in ours if row["split"] == "test"]
+        print(f"Without the leaf map, {found:.1%} of tomato's same-leaf pairs share a group,")
+        print(f"and {sum(leaked) / len(leaked):.1%} of its test photos show a leaf that is in training.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,65 @@
+"""`predict` from JPEG files beside a plain timm loop on the same network, and on one photo as a whole process.
+
+To hold the CPU to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
+"""
+
+import argparse
+import random
+import tempfile
+import time
+from pathlib import Path
+
+import timm
+import torch
+from PIL import Image
+
+from benchmarks.harness import plantlit, show, timed
+from plantlit import load
+from plantlit.inference.predictor import photo_files
+from plantlit.inference.saved import load_model
+
+
+def plain_loop(name: str):
+    network = timm.create_model(name, pretrained=True).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
+
+    @torch.inference_mode()
+    def predict(files: list[Path]) -> None:
+        for start in range(0, len(files), 16):
+            network(torch.stack([transform(Image.open(file).convert("RGB")) for file in files[start : start + 16]]))
+
+    return predict
+
+
+def rate(predict, files: list[Path]) -> float:
+    predict(files[:16])
+    start = time.perf_counter()
+    predict(files)
+    return len(files) / (time.perf_counter() - start)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="A finished run of the probe.")
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--sample", type=int, default=192)
+    given = parser.parse_args()
+    files = random.Random(0).sample(list(photo_files(given.photos)), given.sample)
+    with tempfile.TemporaryDirectory() as scratch:
+        large = [Path(scratch, f"{index}.jpg") for index in range(len(files) // 4)]
+        for source, target in zip(files, large, strict=False):
+            Image.open(source).convert("RGB").resize((4000, 3000)).save(target, quality=92)
+        sets = {"as they are": files, "12 megapixels": large}
+        # The plain loop goes first: ours tunes the allocator for the whole process.
+        plain = plain_loop(load_model(given.run).network.backbones()[0].name)
+        theirs = [rate(plain, photos) for photos in sets.values()]
+        ours = [rate(load(given.run, "cpu").predict, photos) for photos in sets.values()]
+    rows = ((name, f"{a:.1f}", f"{b:.1f}", f"{a / b:.1f}") for name, a, b in zip(sets, ours, theirs, strict=True))
+    show(("Photos", "plantlit, a second", "Plain loop", "Ratio"), rows)
+    one = min(plantlit("predict", given.run, files[0]).seconds for _ in range(3))
+    imports = min(timed("-c", "import torch, timm").seconds for _ in range(3))
+    print(f"One photo, as a process: {one:.2f} s, {one / imports:.2f} times `import torch, timm` (best of three each).")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""The docs' code runs as it is printed."""
+
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import plantlit
+from plantlit.testing import DATA_CHECKS, METHOD_CHECKS
+from tests.support import REPOSITORY, SMALL, cli, metrics, process, rows, scenes, small
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / "docs" / page).read_text(encoding="utf-8"), re.S)
+
+
+def run(code):
+    Path("example.py").write_text(code)
+    return runpy.run_path("example.py")
+
+
+def test_the_reference_names_the_whole_public_api():
+    page = (REPOSITORY / "docs" / "api.md").read_text(encoding="utf-8")
+    names = [*plantlit.__all__, *(check.__name__ for check in (*DATA_CHECKS, *METHOD_CHECKS))]
+    assert [name for name in names if f"`{name}" not in page] == []
+    assert all(getattr(plantlit, name) for name in plantlit.__all__)
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
+                    page,
+                    anchor,
+                )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_python_examples(tmp_path, capsys):
+    scenes(tmp_path / "PHOTOS", count=5)
+    predict, train = blocks("api.md")
+    run(train)
+    Path("my-model").rename("RUN")
+    capsys.readouterr()
+    run(predict)
+    said = [line.split() for line in capsys.readouterr().out.splitlines()]
+    assert len(said) == 15
+    assert all(Path(path).parent.name == label for path, label, _ in said)
+
+
+def test_the_onnx_example(run_of, photos, capsys):
+    cli("export", run_of("small_cnn"), "--out", "model.onnx")
+    expected = rows(run_of("small_cnn") / "predictions.csv")[-1]
+    shutil.copy(photos / expected["path"], "leaf.jpg")
+    capsys.readouterr()
+    run(*blocks("export.md"))
+    label, confidence, _ = capsys.readouterr().out.split()
+    assert (label, float(confidence)) == (expected["label"], pytest.approx(float(expected["confidence"]), abs=0.02))
+
+
+def test_the_crop_tutorial_and_its_model_outlives_the_plugin(install, tmp_path):
+    record = install("plantlit-cassava", *blocks("new-crop.md"), datamodules=("cassava", "CassavaPhotos"))
+    for file in list(scenes(tmp_path / "set", ["healthy", "CMD", "cbb"]).rglob("*.jpg")):
+        file.rename(file.with_stem(f"plot{int(file.stem[2:]) % 5}_{file.stem}"))
+    cli("fit", "--data", "cassava", "--data.root", "set", *small(), "--out", "run")
+    assert metrics(tmp_path / "run")["test"]["causes"]["per_class"].keys() == {"none", "viral", "bacterial"}
+    assert len({(row["group"], row["split"]) for row in rows("run/split.csv")}) == 5
+    shutil.rmtree(record.parent)
+    del sys.modules["plantlit_cassava"]
+    cli("predict", "run", "set/CMD", "--summary", "summary.csv")
+    assert [row["share"] for row in rows("summary.csv") if row["name"] == "mosaic incidence"] == ["1.0"]
+
+
+@pytest.mark.slow
+def test_the_method_tutorial(install, tmp_path):
+    method, test = blocks("new-method.md")
+    assert len(method.splitlines()) < 50
+    install("plantlit-mlp", method, methods=("mlp", "Mlp"))
+    scenes(tmp_path / "PHOTOS", count=8)
+    tune, explain, export = (shlex.split(line)[1:] for line in blocks("new-method.md", "sh")[0].splitlines())
+    process(*tune, *SMALL, "--trainer.accelerator", "cpu")
+    found = metrics(tmp_path / "runs" / "mlp")
+    assert (found["test"]["accuracy"], len(found["heads"]), len(rows("runs/mlp/trials.csv"))) == (1, 3, 10)
+    cli(*explain)
+    cli(*export)
+    assert len(rows("runs/mlp-explained/index.csv")) == 24
+    assert Path("mlp.onnx").is_file()
+    Path("test_mlp.py").write_text(test)
+    assert (
+        "6 passed"
+        in subprocess.run([sys.executable, "-m", "pytest", "test_mlp.py"], capture_output=True, text=True).stdout
+    )
