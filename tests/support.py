@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from jsonargparse._common import parsing_settings
 from lightning.pytorch import Callback
 from PIL import Image
 
@@ -22,11 +23,38 @@ SMALL = ["--data.image_size", 64, "--data.likeness_backbone", "null"]
 METHODS = {
     "probe": ["--model.backbone", TINY],
     "finetune": ["--model.backbone", TINY, "--trainer.max_epochs", 2],
-    "cnn_xgboost": ["--model.widths", "[8,16]", "--model.hidden", 32, "--model.learning_rate", 0.02, "--trainer.max_epochs", 8],
+    "cnn_xgboost": [
+        "--model.widths",
+        "[8,16]",
+        "--model.hidden",
+        32,
+        "--model.learning_rate",
+        0.02,
+        "--trainer.max_epochs",
+        8,
+    ],
     "xeffda": ["--model.members", f"[{TINY}]", "--model.views", 2, "--data.batch_size", 8, "--trainer.max_epochs", 8],
-    "small_cnn": ["--model.steps_per_epoch", 15, "--model.learning_rate", 5e-4, "--data.batch_size", 8, "--trainer.max_epochs", 2],
-    "adaptive_fusion": ["--model.backbone", TINY, "--model.widths", "[16,32]", "--data.batch_size", 8, "--trainer.max_epochs", 5],
-}  # fmt: skip
+    "small_cnn": [
+        "--model.steps_per_epoch",
+        15,
+        "--model.learning_rate",
+        5e-4,
+        "--data.batch_size",
+        8,
+        "--trainer.max_epochs",
+        2,
+    ],
+    "adaptive_fusion": [
+        "--model.backbone",
+        TINY,
+        "--model.widths",
+        "[16,32]",
+        "--data.batch_size",
+        8,
+        "--trainer.max_epochs",
+        5,
+    ],
+}
 """For each method, the settings that make it small."""
 _TINTS = [(1.0, 0.3, 0.3), (0.3, 1.0, 0.3), (0.3, 0.3, 1.0), (1.0, 1.0, 0.2)]
 
@@ -56,7 +84,7 @@ def scenes(folder, classes=CLASSES, count=15, seed=0):
 
 def cli(*arguments):
     """In this process."""
-    with patch.dict(os.environ):
+    with patch.dict(os.environ), patch.dict(parsing_settings):
         run(list(map(str, arguments)))
 
 

@@ -37,8 +37,8 @@ def main(arguments: list[str]) -> None:
     agreement = export(model, out, samples or _stand_ins(config.run, model.card.geometry), config.caller_isolates_leaf)
     kind = "photos" if samples else "sketches of its training photos (name real ones with --photos)"
     print(
-        f"Wrote {out}. Checked on {agreement.photos} {kind}: {agreement.same_label} have the run's label, and the "
-        f"probabilities differ by at most {agreement.largest_difference:.1g}."
+        f"Wrote {out}. Checked on {agreement.photos} {kind}: {agreement.same_label} have the run's label, and in "
+        f"fp32 the probabilities differ by at most {agreement.largest_difference:.1g}."
     )
 
 

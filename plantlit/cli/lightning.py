@@ -99,7 +99,7 @@ class Settings(LightningCLI):
             built.data,
             built.model,
             dict(vars(built.trainer)),
-            {key: value for key, value in saved.items() if key not in ("out", "resume", "trials")},
+            {key: value for key, value in saved.items() if key not in ("out", "resume", "trust_config", "trials")},
             built.seed_everything,
             built.xgboost,
             built.folds,

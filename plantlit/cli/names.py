@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
-from jsonargparse import _typehints
+from jsonargparse import _typehints, set_parsing_settings
 from lightning.pytorch import Callback, LightningDataModule, LightningModule
 
 from plantlit import registry
@@ -36,6 +36,12 @@ def registered_names() -> Iterator[list[type]]:
         yield resolved
     finally:
         _typehints.resolve_class_path_by_name = original
+
+
+def import_only_plugins() -> None:
+    """From here on, settings may name installed plugins and Lightning's own classes, and nothing else."""
+    modules = [plugin.entry.module for kind in registry.KINDS for plugin in registry.plugins(kind)]
+    set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=["lightning", *modules])
 
 
 def with_names(config: dict[str, Any]) -> dict[str, Any]:

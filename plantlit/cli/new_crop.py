@@ -1,7 +1,9 @@
 """`plantlit new-crop`"""
 
 import argparse
+import os
 import re
+import shlex
 from importlib.resources import files
 from pathlib import Path
 from string import Template
@@ -43,8 +45,5 @@ def main(arguments: list[str]) -> None:
         for source, target in _FILES.items():
             template = files("plantlit.cli").joinpath("crop_template", f"{source}.txt").read_text(encoding="utf-8")
             write_text(scratch / Template(target).substitute(words), Template(template).substitute(words))
-    print(
-        f"Wrote {folder}. Next:\n  pip install -e ./{folder}\n  plantlit fit --data {name} --data.root PHOTOS".replace(
-            ".//", "/"
-        )
-    )
+    print(f"Wrote {folder}. Next:\n  pip install -e {shlex.quote(os.path.join('.', folder))}")
+    print(f"  plantlit fit --data {name} --data.root PHOTOS")

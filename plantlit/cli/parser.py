@@ -27,6 +27,11 @@ class Parser(ArgumentParser):
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         _raise_ours(ex)
+        if denied := re.search(r"Importing '(.*?)' is not allowed", message):
+            raise PlantlitError(
+                f"The run's settings would run {denied[1]}, which is neither a plugin nor Lightning's; if you trust "
+                "them, add --trust_config true."
+            )
         if unknown := re.search(
             r"(?:[Uu]nrecognized arguments: -*|(?:[Oo]ption|[Kk]ey) '(?=[^']*' is not (?:acc|exp)))([^\s'=]+)", message
         ):

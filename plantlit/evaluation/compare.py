@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from plantlit.embeddings.forward import Forward
 from plantlit.errors import PlantlitError
 from plantlit.evaluation.metrics import Scores, sign_test
 from plantlit.files import read_json
-from plantlit.inference.saved import load_model
-from plantlit.machine import best_device, has_bf16
+from plantlit.inference.predictor import load
+from plantlit.machine import best_device
 
 COLUMNS = (
     "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second",
@@ -86,8 +85,8 @@ def cautions(runs: Sequence[Run]) -> list[str]:
 
 def _photos_per_second(folder: Path) -> float:
     """Timed here and now, without decoding, so that runs from different machines compare."""
-    model, device = load_model(folder), best_device()
-    forward = Forward(model.network.embedders(), device, model.card.allow_bf16 and has_bf16(device))
+    predictor = load(folder)
+    model, forward, device = predictor.model, predictor.forward, best_device()
     pixels = np.random.default_rng(0).integers(256, size=(model.card.geometry.size,) * 2 + (3,), dtype=np.uint8)
     count = _TIMED if device.type == "cpu" else 16 * _TIMED
     list(forward(range(count // 4), lambda _: pixels))

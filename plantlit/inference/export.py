@@ -15,6 +15,7 @@ from plantlit.data.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.files import atomic
 from plantlit.inference.model import STATUSES, Model
+from plantlit.inference.predictor import Predictor, predictions
 from plantlit.ranks import chunks, progress
 
 _TOLERANCE = 0.02
@@ -71,7 +72,7 @@ def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
         with torch.no_grad():
             ours, our_status = (output.numpy() for output in model(torch.from_numpy(np.stack(batch))))
         differences += list(np.abs(probabilities - ours).max(1))
-        labels += list(probabilities.argmax(1) == ours.argmax(1))
+        labels += [model.card.classes[best] for best in probabilities.argmax(1)]
         statuses += list(status == our_status)
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
     wrong = sum(not (gap <= _TOLERANCE and same) for gap, same in zip(differences, statuses, strict=True))
@@ -80,4 +81,7 @@ def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
             f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
             "in probability), so it wasn't written."
         )
-    return Agreement(len(samples), int(sum(labels)), float(max(differences)))
+    # The labels are counted against what `predict` gives, which may compute in bf16.
+    embedded = np.array([row for _, row in Predictor(model).forward(samples, lambda pixels: pixels)])
+    same = sum(found.label == label for found, label in zip(predictions(model, labels, embedded), labels, strict=True))
+    return Agreement(len(samples), same, float(max(differences)))

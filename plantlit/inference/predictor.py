@@ -85,7 +85,7 @@ class Predictor:
         device = device or best_device()
         self.model = model.to(device)
         self.classes = list(model.card.classes)
-        self._forward = Forward(model.network.embedders(), device, model.card.allow_bf16 and has_bf16(device))
+        self.forward = Forward(model.network.embedders(), device, model.card.allow_bf16 and has_bf16(device))
 
     def predict(self, paths: Paths) -> list[Prediction]:
         """One prediction for each file, and for each photo below each folder, in order."""
@@ -108,7 +108,7 @@ class Predictor:
                 reasons[file] = error.reason
                 return None
 
-        for batch in chunks(self._forward(files, load), _JUDGED_AT_ONCE):
+        for batch in chunks(self.forward(files, load), _JUDGED_AT_ONCE):
             read = [(str(file), row) for file, row in batch if row is not None]
             judged = iter(predictions(self.model, [path for path, _ in read], np.array([row for _, row in read])))
             for file, row in batch:

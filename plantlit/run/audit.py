@@ -31,6 +31,7 @@ _COUNTED = {
     "conflict": "Photos with conflicting labels",
     "mislabel": "Probable mislabels",
     "copy": "Copies",
+    "look_alike": "Look-alikes",
     "unreadable": "Unreadable photos",
     "rare_class": "Rare classes",
 }

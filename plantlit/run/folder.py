@@ -1,5 +1,6 @@
 """The run folder: claiming one, and the record of its photos."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import astuple
@@ -10,6 +11,7 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
+from plantlit.data.cache import cache_folder
 from plantlit.data.manifest import Manifest, Photo
 from plantlit.errors import PlantlitError, some
 from plantlit.files import PARTIAL, read_json, remove, write_csv, write_json, write_text
@@ -58,6 +60,16 @@ def locked(folder: Path, wait: bool = False) -> Iterator[None]:
 
 def write_config(file: Path, config: Mapping[str, Any]) -> None:
     write_text(file, yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+    write_text(_receipt(file), "")
+
+
+def written_here(config: Path) -> bool:
+    """Whether this user's plantlit wrote these very settings, as against a folder that came from someone else."""
+    return _receipt(config).is_file()
+
+
+def _receipt(config: Path) -> Path:
+    return cache_folder() / "configs" / hashlib.sha256(config.read_bytes()).hexdigest()[:32]
 
 
 def read_config(run: Path) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import torch
+
 from plantlit.data.augment import Augmenter
 from plantlit.data.prepare import check_classes
 from plantlit.embeddings.network import Network
@@ -42,4 +44,16 @@ class Job:
         check_classes(data.listing, data.root)
         data.serve(self.method.input)
         Augmenter(data.input.augmentation, data.input.geometry.size)
-        return type(self.method.new_network(len(data.listing.classes), data.input.geometry.size))
+        if not self.method.learning_rate > 0:
+            raise PlantlitError(f"The learning rate must be above 0, not {self.method.learning_rate}.")
+        size = data.input.geometry.size
+        try:
+            network = self.method.new_network(len(data.listing.classes), size).eval()
+            with torch.no_grad():
+                network(torch.zeros(1, 3, size, size, dtype=torch.uint8))
+        except (ValueError, RuntimeError, AssertionError, IndexError) as error:
+            raise PlantlitError(
+                f"The method's network doesn't work with these settings at {size} pixels ({type(error).__name__}: "
+                f"{' '.join(str(error).split())}); check them, and --data.image_size."
+            ) from error
+        return type(network)

@@ -31,6 +31,7 @@ class Input:
     oversample: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("views", "batch_size", "steps_per_epoch"):
-            if (value := getattr(self, name)) is not None and value < 1:
-                raise PlantlitError(f"The setting {name} must be at least 1, not {value}.")
+        # A batch of one breaks batch norm.
+        for name, least in (("views", 1), ("batch_size", 2), ("steps_per_epoch", 1)):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise PlantlitError(f"The setting {name} must be at least {least}, not {value}.")

@@ -170,6 +170,10 @@ class Method(RemembersArguments, LightningModule):
             self._finite(self._train)
         return loss
 
+    def on_train_batch_end(self, outputs: Any, batch: Batch, index: int) -> None:
+        if 0 < self.trainer.max_steps <= self.global_step:
+            self.trainer.should_stop = True  # Only then does Lightning validate an epoch that is cut short.
+
     def validation_step(self, batch: Batch, index: int) -> None:
         self._evaluate(self._val, self(batch[0]), batch[1])
 

@@ -63,4 +63,4 @@ def test_a_cache_too_small_for_the_photos_still_gives_a_whole_run(photos, empty_
     monkeypatch.setenv("PLANTLIT_CACHE_GB", "0")
     cli("fit", "--data.root", photos, *small(), "--xgboost", "false")
     assert "Test accuracy: 100.0%" in capsys.readouterr().out
-    assert not [file for file in empty_cache.rglob("*") if file.is_file()]
+    assert sum(file.stat().st_size for file in empty_cache.rglob("*") if file.is_file()) == 0

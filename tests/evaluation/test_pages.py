@@ -15,8 +15,9 @@ from tests.support import TINY, cli, metrics, rows, scene, scenes, small, write
 HOSTILE = ("<script>", "=1+1", "枯萎病 $x$")
 # Runs in a page of ours beside the one under test, whose own policy allows no script.
 PROBE = """<iframe src="{}" width="800" onload="const page = this.contentDocument, images = [...page.images];
-document.body.textContent = `${{page.scripts.length}} scripts, ${{images.filter(i => !i.naturalWidth).length}} broken, ` +
-`${{page.documentElement.scrollWidth > 800}} overflow, ${{images.length}} images: ${{page.body.innerText}}`"></iframe>"""
+document.body.textContent = `${{page.scripts.length}} scripts, ${{images.filter(i => !i.naturalWidth).length}} broken, `
++ `${{page.documentElement.scrollWidth > 800}} overflow, ${{images.length}} images: ${{page.body.innerText}}`
+"></iframe>"""
 
 
 def shown(page, tmp_path):

@@ -83,6 +83,14 @@ def test_the_summary_names_what_was_left_out_and_what_is_unscored(photos, tmp_pa
     assert list(metrics(run)["heads"]) == ["network"]
 
 
+@pytest.mark.parametrize(
+    "limit", [["--trainer.max_steps", 3], ["--trainer.max_time", "00:00:00:01", "--model.steps_per_epoch", 100_000]]
+)
+def test_a_limit_that_falls_inside_the_first_epoch_still_gives_a_model(limit, photos, tmp_path):
+    cli("fit", "--data.root", photos, *small("small_cnn"), *limit, "--xgboost", "false", "--out", "run")
+    assert len(metrics(tmp_path / "run")["history"]) == 1
+
+
 def test_without_test_photos_the_score_is_called_validation(photos, capsys):
     cli("fit", "--data.root", photos, *small(), "--data.test_share", 0)
     assert "Validation accuracy" in capsys.readouterr().out

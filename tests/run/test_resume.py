@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import pytest
 import torch
+import yaml
 from safetensors.torch import load_file
 
 from plantlit import PlantlitError
@@ -82,6 +83,37 @@ def test_a_checkpoint_that_would_run_code_is_refused(crafted, photos, tmp_path):
     with pytest.raises(PlantlitError, match="could run code"):
         cli("fit", "--resume", "run")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "crafted",
+    [
+        {"trainer": {"callbacks": [{"class_path": "run.payload.Anything"}]}},
+        {"trainer": {"logger": "run.payload.Anything"}},
+        {"data": {"class_path": "photos", "init_args": {"augmentation": [{"a": {"class_path": "run.payload.Any"}}]}}},
+    ],
+)
+def test_someone_elses_settings_cannot_run_code(crafted, run_of, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)  # As under `python -m plantlit`.
+    config = shutil.copytree(run_of("probe"), tmp_path / "run") / "config.yaml"
+    config.write_text(yaml.dump(yaml.safe_load(config.read_bytes()) | crafted))
+    (tmp_path / "run" / "payload.py").write_text("import os; os.mkdir('ran')")
+    with pytest.raises(PlantlitError):
+        cli("fit", "--resume", "run")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_on_another_machine_a_run_resumes_and_needs_trust_only_for_its_own_classes(photos, run_of, monkeypatch):
+    crashed(photos)
+    shutil.copytree(run_of("probe"), "plain")
+    os.remove("plain/report.html")
+    monkeypatch.setenv("PLANTLIT_CACHE", "other-cache")
+    cli("fit", "--resume", "plain")
+    assert os.path.exists("plain/report.html")
+    with pytest.raises(PlantlitError, match=r"would run tests\.support\.Crash.*--trust_config true"):
+        cli("fit", "--resume", "run")
+    cli("fit", "--resume", "run", "--trust_config", "true")
+    assert_same_model("run", run_of("small_cnn"))
 
 
 @pytest.mark.slow

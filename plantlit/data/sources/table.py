@@ -14,7 +14,7 @@ from plantlit.data.sources.rows import read_rows
 from plantlit.errors import PlantlitError, some
 
 _BOX = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Three zeros may be thousands.
 _NO_VALUE = {"", "n/a", "#n/a", "na", "nan", "null", "-", "?"}
 
 

@@ -26,6 +26,7 @@ from plantlit import (
 from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
 from plantlit_plugins.methods.xeffda.network import Top, XEffDaNetwork, vote_weights
 
+_SCORE_UNITS = 10**12  # Whole numbers: single precision would lose the tie-break, and Apple GPUs have no double.
 _SPACE: Space = {
     "units1": Range(128, 512, step=128),
     "units2": Range(64, 256, step=32),
@@ -103,7 +104,7 @@ class XEffDa(Method):
             _seed(data.run_seed, name)
             self.learners.append(Top(width, _units(settings), len(data.classes), settings["dropout"]))
         self.network.tops.requires_grad_(False)
-        self.register_buffer("scores", torch.full((len(self.names),), -1.0, dtype=torch.float64))
+        self.register_buffer("scores", torch.full((len(self.names),), -_SCORE_UNITS))
         self.register_buffer("accuracies", torch.zeros(len(self.names)))
         self.register_buffer("waited", torch.zeros(len(self.names), dtype=torch.long))
 
@@ -133,7 +134,9 @@ class XEffDa(Method):
             if self.waited[index] < (self.patience or 1):
                 logits = self.learners[index](part)
                 accuracy = float((logits.argmax(1) == labels).float().mean())
-                score = ranking(accuracy, float(functional.cross_entropy(logits, labels)))
+                score = round(
+                    _SCORE_UNITS * ranking(accuracy, min(10.0, float(functional.cross_entropy(logits, labels))))
+                )
                 self.waited[index] += 1
                 if score > self.scores[index]:
                     self.scores[index], self.accuracies[index], self.waited[index] = score, accuracy, 0
@@ -142,7 +145,7 @@ class XEffDa(Method):
 
     def validation_score(self, accuracy: float, loss: float) -> float:
         """Rises whenever a member improves, so the run ends, and is best, when all have stopped."""
-        return float(self.scores.mean())
+        return int(self.scores.sum()) / len(self.scores) / _SCORE_UNITS
 
     def searches(self) -> Sequence[Search]:
         pairs = zip(self.names, self.settings, strict=True)

@@ -48,6 +48,10 @@ def test_a_table_as_people_save_it_gives_the_clean_result(read, form):
     assert seen(read(SAVED[form])) == EXPECTED
 
 
+def test_a_thousand_is_not_taken_for_one(read):
+    assert [row[3] for row in seen(read(CLEAN.replace(",7", ",1").replace(",8", ",1.000")))] == ["1", "1.000"]
+
+
 def test_chinese_windows_encoding(read):
     table = "path,label\nday/1.jpg,棉花枯萎病\nday/2.jpg,健康叶片\nday/3.jpg,棉花枯萎病\n"
     assert read(table.encode("gbk")).classes == ["健康叶片", "棉花枯萎病"]
