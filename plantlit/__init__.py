@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from plantlit.embeddings.backbone import Backbone as Backbone
     from plantlit.embeddings.backbone import Frozen as Frozen
     from plantlit.embeddings.backbone import Pooling as Pooling
+    from plantlit.embeddings.moments import centre_and_spread as centre_and_spread
     from plantlit.embeddings.network import LinearNetwork as LinearNetwork
     from plantlit.embeddings.network import Network as Network
     from plantlit.errors import PlantlitError as PlantlitError
@@ -46,6 +47,7 @@ _NAMES = {
     "data.sources.download": ["Download"],
     "data.synthetic": ["draw_leaves"],
     "embeddings.backbone": ["DEFAULT_BACKBONE", "Backbone", "Frozen", "Pooling"],
+    "embeddings.moments": ["centre_and_spread"],
     "embeddings.network": ["LinearNetwork", "Network"],
     "errors": ["PlantlitError"],
     "evaluation.linear": ["fit_linear"],

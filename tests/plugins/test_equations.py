@@ -14,6 +14,7 @@ from plantlit_plugins.methods.adaptive_fusion.module import AdaptiveFusion
 from plantlit_plugins.methods.adaptive_fusion.network import Enhancement, fuse, top_k_pool
 from plantlit_plugins.methods.small_cnn.module import SmallCnn
 from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
+from plantlit_plugins.methods.xeffda.module import XEffDa
 from plantlit_plugins.methods.xeffda.network import Top, penalty, vote_weights
 from tests.support import TINY, cli, metrics, small
 
@@ -61,6 +62,15 @@ def test_xeffda_saves_the_whole_ensemble_and_trains_each_member_as_if_alone(phot
     expected = float(weights[0]) * first.softmax(1) + float(weights[1]) * second.softmax(1)
     torch.testing.assert_close(network.classify(embeddings).exp(), expected)
     torch.testing.assert_close(network.tops[1].state_dict(), load_model(run_of("xeffda")).network.tops[0].state_dict())
+
+
+def test_xeffda_standardises_the_statistics_of_all_stages(photos):
+    data = DataModule(photos, likeness_backbone=None, image_size=64)
+    method = XEffDa((TINY,), pooling="stages")
+    data.serve(method.input)
+    (part,) = method.build(data).network.parts(data.embedded("train")[0].float())
+    assert part.mean(0).abs().max() < 1e-3
+    assert float(part.std(0, correction=0).median()) == pytest.approx(1)
 
 
 def test_the_small_cnn_is_the_papers():

@@ -21,6 +21,7 @@ from plantlit import (
     Range,
     Search,
     Space,
+    centre_and_spread,
     ranking,
 )
 from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
@@ -98,6 +99,9 @@ class XEffDa(Method):
         return XEffDaNetwork(classes, size, self.names, list(map(_units, self.settings)), self.pooling)
 
     def initialise(self, data: DataModule) -> None:
+        if self.pooling == "stages":  # Their statistics differ in scale by orders of magnitude.
+            own = (centre_and_spread(data.embedded("train", [part])[0]) for part in self.input.frozen)
+            self.network.centre, self.network.spread = map(torch.cat, zip(*own, strict=True))
         # These learn; the network's own tops hold each one's best weights so far.
         self.learners = nn.ModuleList()
         for name, width, settings in zip(self.names, self.network.widths, self.settings, strict=True):
@@ -110,7 +114,7 @@ class XEffDa(Method):
 
     def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         total, logits = inputs.new_zeros(()), []
-        for index, (part, settings) in enumerate(zip(inputs.split(self.network.widths, 1), self.settings, strict=True)):
+        for index, (part, settings) in enumerate(zip(self.network.parts(inputs), self.settings, strict=True)):
             if self.waited[index] >= (self.patience or 1):
                 logits.append(self.network.tops[index].eval()(part))
                 continue
@@ -130,7 +134,7 @@ class XEffDa(Method):
         if self.trainer.sanity_checking or self.trainer.state.fn != "fit":
             return
         embeddings, labels = (tensor.to(self.device) for tensor in self.data.embedded("val"))
-        for index, part in enumerate(embeddings.float().split(self.network.widths, 1)):
+        for index, part in enumerate(self.network.parts(embeddings.float())):
             if self.waited[index] < (self.patience or 1):
                 logits = self.learners[index](part)
                 accuracy = float((logits.argmax(1) == labels).float().mean())

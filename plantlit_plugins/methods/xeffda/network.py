@@ -46,6 +46,8 @@ def vote_weights(accuracies: Tensor, scale: float) -> Tensor:
 
 class XEffDaNetwork(Network):
     votes: Tensor
+    centre: Tensor
+    spread: Tensor
 
     def __init__(
         self, classes: int, size: int, members: Sequence[str], units: Sequence[Sequence[int]], pooling: Pooling
@@ -56,6 +58,8 @@ class XEffDaNetwork(Network):
         self.bodies = nn.ModuleList(bodies)
         self.tops = nn.ModuleList(Top(width, own, classes) for width, own in zip(self.widths, units, strict=True))
         self.register_buffer("votes", torch.full((len(members),), 1 / len(members)))
+        self.register_buffer("centre", torch.zeros(sum(self.widths)))
+        self.register_buffer("spread", torch.ones(sum(self.widths)))
 
     def embed(self, pixels: Tensor) -> Tensor:
         return torch.cat([body(pixels) for body in self.bodies], 1)
@@ -63,9 +67,13 @@ class XEffDaNetwork(Network):
     def embedders(self) -> Sequence[nn.Module]:
         return list(self.bodies)
 
+    def parts(self, embeddings: Tensor) -> Sequence[Tensor]:
+        """What each top reads."""
+        return ((embeddings - self.centre) / self.spread).split(self.widths, 1)  # type: ignore[no-any-return]
+
     def member_logits(self, embeddings: Tensor) -> Tensor:
         """[members, batch, classes]"""
-        return torch.stack([top(part) for top, part in zip(self.tops, embeddings.split(self.widths, 1), strict=True)])
+        return torch.stack([top(part) for top, part in zip(self.tops, self.parts(embeddings), strict=True)])
 
     def vote(self, member_logits: Tensor) -> Tensor:
         """The log of the weighted mean of the members' probabilities."""
