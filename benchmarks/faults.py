@@ -40,6 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=20)
     kills, chance, rows = parser.parse_args().kills, random.Random(0), []
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on that it ignores it.
     with tempfile.TemporaryDirectory() as name:
         draw_leaves((scratch := Path(name)) / "photos", ["healthy", "spot", "rust"], 40)
         alone = started(scratch, "alone")
@@ -50,8 +51,9 @@ def main() -> None:
             run, moment = scratch / str(number), length * (number + chance.random()) / kills
             process, how = started(scratch, run.name), chance.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
             time.sleep(moment)
+            reached = next(stage for stage in STAGES if (run / stage).exists())
             process.send_signal(how)
-            status, reached = process.wait(), next(stage for stage in STAGES if (run / stage).exists())
+            status = process.wait()
             plantlit("fit", "--resume", run, env={"PLANTLIT_CACHE": str(scratch / f"{number}-cache")})
             same = all((run / file).read_bytes() == (scratch / "alone" / file).read_bytes() for file in COMPARED)
             rows.append((f"{moment:.1f} s", how.name, status, reached, same and (status != 0 or reached == STAGES[0])))

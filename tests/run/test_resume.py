@@ -120,6 +120,7 @@ def test_on_another_machine_a_run_resumes_and_needs_trust_only_for_its_own_class
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_during_an_epoch_fails_the_run_leaves_no_process_and_loses_nothing(number, photos, tmp_path):
     arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 8, "--xgboost", "false"]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on that it ignores it.
     started = subprocess.Popen(command(*arguments, "--data.num_workers", 1, "--out", "run"), start_new_session=True)
     wait_for(lambda: (tmp_path / "run" / "checkpoints" / "last.ckpt").exists())
     started.send_signal(number)
