@@ -15,6 +15,8 @@ from plantlit.cli.main import run
 from plantlit.machine import keep_freed_memory
 from plantlit.run import results
 
+ENTRIES = "*/*/*/*"  # Shelf, recipe, first letter, key.
+
 
 @torch.inference_mode()
 def bare_forward(photos: int) -> float:
@@ -49,9 +51,9 @@ def main() -> None:
         scratch = Path(name)
         os.environ["PLANTLIT_CACHE"] = str(cache := scratch / "cache")
         cold = plantlit("fit", *photos, "--out", scratch / "cold")
-        entries = {file: file.stat().st_ino for file in cache.rglob("*")}
+        entries = {file: file.stat().st_ino for file in cache.glob(ENTRIES)}
         warm = plantlit("fit", *photos, "--out", scratch / "warm")
-        written = sum(entries.get(file) != file.stat().st_ino for file in cache.rglob("*"))
+        written = sum(entries.get(file) != file.stat().st_ino for file in cache.glob(ENTRIES))
         count = len(read_rows(scratch / "cold" / "split.csv"))
         bare, report = bare_forward(count), report_seconds(scratch / "warm")
         rows = [

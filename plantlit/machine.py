@@ -36,6 +36,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TOP_PAD, 1 << 26)
 
 
+def return_freed_memory() -> None:
+    """Hand back what `keep_freed_memory` has kept, at the end of a stage."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def best_device() -> torch.device:
     if torch.cuda.is_available():
         return torch.device("cuda", torch.cuda.current_device())

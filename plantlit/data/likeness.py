@@ -13,7 +13,7 @@ from plantlit.data.neighbours import nearest_pairs
 ALIKE = 0.5
 _CANDIDATES = 6
 _PROJECTED = 256
-_BLOCK = 2048
+_BLOCK = 512
 
 
 class Likeness:
@@ -30,8 +30,10 @@ class Likeness:
         self._members = [torch.tensor(members[label]) for label in sorted(members)]
         self._class = torch.from_numpy(np.unique(labels, return_inverse=True)[1])
         self._means = torch.stack([self._mean(rows) for rows in self._members])
-        squares = torch.stack([self._centred(rows).square().sum(0) for rows in torch.arange(len(labels)).split(_BLOCK)])
-        self._spread = (squares.sum(0) / len(labels)).sqrt() + 1e-6
+        squares = torch.zeros(self._means.shape[1])
+        for rows in torch.arange(len(labels)).split(_BLOCK):
+            squares += self._centred(rows).square().sum(0)
+        self._spread = (squares / len(labels)).sqrt() + 1e-6
 
     def pairs(self) -> list[tuple[float, int, int]]:
         """Each pair of one class that is alike: its cosine, and the two indices."""

@@ -17,6 +17,7 @@ from plantlit.embeddings.backbone import Backbone, Frozen, pretrained_backbones
 from plantlit.embeddings.forward import Embeddings, Forward
 from plantlit.embeddings.weights import fingerprint
 from plantlit.errors import PlantlitError
+from plantlit.machine import return_freed_memory
 from plantlit.ranks import progress, shared_out
 
 _EMBEDDER = 1
@@ -82,13 +83,18 @@ class EmbeddingStore:
                     yield served[key] if row is None else row
 
             keys = sorted(wanted)
-            for key, row in zip(keys, progress(shared_out(work, keys), "Embedding", len(keys)), strict=True):
-                served[key] = row
+            for index, row in enumerate(progress(shared_out(work, keys), "Embedding", len(keys))):
+                if index == 0:
+                    block = np.empty((len(keys), len(row)), np.float16)
+                block[index], served[keys[index]] = row, block[index]
+            return_freed_memory()
             cache.prune()
             pixels.cache.prune()
             module.to(home)
             for part, training in modes.items():
                 part.training = training
+            if keys == [photo.key for photo in photos]:  # A whole set, whose second copy could be gigabytes.
+                return block
         return np.stack([served[photo.key] for photo in photos]) if photos else np.empty((0, 0), np.float16)
 
 
