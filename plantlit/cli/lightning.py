@@ -89,7 +89,7 @@ class Settings(LightningCLI):
 
     def job(self) -> Job:
         built = self.config_init
-        saved = with_names(yaml.safe_load(self.parser.dump(self.config, skip_none=False)))
+        saved = with_names(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
         saved["model"].setdefault("init_args", {})
         arguments = saved["data"].get("init_args", {})
         arguments |= {

@@ -20,7 +20,7 @@ def _raise_ours(cause: BaseException | None) -> None:
 class Parser(ArgumentParser):
     def built(self, config: Any) -> Any:
         try:
-            return self.instantiate_classes(config)
+            return self.instantiate(config)
         except ValueError as error:
             _raise_ours(error)
             raise

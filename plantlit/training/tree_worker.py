@@ -44,7 +44,9 @@ def fit(arrays: Any) -> dict[str, str]:
             verbose_eval=False,
         )
         booster.set_attr(columns=json.dumps(settings["columns"]), photos=str(train.num_row()))
-        return booster.save_raw("json").decode(), booster.predict(val, output_margin=True)
+        source = _with_margins(booster.save_raw("json"), arrays["train"])
+        booster.load_model(bytearray(source.encode()))
+        return source, booster.predict(val, output_margin=True)
 
     def merit(margins: Any) -> tuple[float, float]:
         labels = arrays["val_labels"]
@@ -58,6 +60,20 @@ def fit(arrays: Any) -> dict[str, str]:
             if merit(summed) > merit(margins + arrays["val_margin"]):
                 return {"alone": alone, "residual": residual}
     return {"alone": alone}
+
+
+def _with_margins(source: bytearray, train: Any) -> str:
+    """Moves each threshold halfway down to the next training value.
+
+    XGBoost puts it right on one, where the least rounding sends a photo down the other branch.
+    """
+    model, columns = json.loads(source), np.sort(train.T.astype(np.float32))
+    for tree in model["learner"]["gradient_booster"]["model"]["trees"]:
+        thresholds = tree["split_conditions"]
+        for node, (left, column) in enumerate(zip(tree["left_children"], tree["split_indices"], strict=True)):
+            if left >= 0 and (below := np.searchsorted(columns[column], np.float32(thresholds[node]))):
+                thresholds[node] = (thresholds[node] + float(columns[column, below - 1])) / 2
+    return json.dumps(model, separators=(",", ":"))
 
 
 def _end_with_parent() -> None:

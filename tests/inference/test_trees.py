@@ -35,6 +35,17 @@ def test_trees_as_tensors_give_xgboosts_own_scores_even_with_a_class_missing(tmp
     assert 2 < int(json.loads(source)["learner"]["attributes"]["best_iteration"]) < 100
 
 
+def test_a_threshold_lies_midway_between_the_classes():
+    labels = torch.arange(20) % 2
+    arrays = {
+        f"{part}{key}": value
+        for part in ("train", "val")
+        for key, value in (("", labels[:, None].half()), ("_labels", labels))
+    }
+    source = grow_trees(arrays, {"parameters": {"num_class": 2}, "rounds": 3, "patience": 3, "columns": [0]})["alone"]
+    assert Trees(source)(torch.tensor([[0.49], [0.51]])).argmax(1).tolist() == [0, 1]
+
+
 def test_the_trees_see_the_columns_that_tell_the_classes():
     torch.manual_seed(0)
     labels, points = torch.arange(300) % 3, torch.randn(300, 50)

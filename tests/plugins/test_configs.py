@@ -11,7 +11,8 @@ def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tm
     crop, method = (yaml.safe_load(config.read_bytes())[key]["class_path"] for key in ("data", "model"))
     classes = list(registry.find("datamodules", crop).load().crop.classes)[:3]
     root = scenes(tmp_path / "photos", classes, 20)
-    cli("fit", "--config", config, "--data.root", root, *SMALL, *METHODS[method], "--out", "run")
+    longer = ["--trainer.max_epochs", 30, "--data.image_size", 96] if method == "xeffda" else []
+    cli("fit", "--config", config, "--data.root", root, *SMALL, *METHODS[method], *longer, "--out", "run")
     found, expected = metrics(tmp_path / "run"), rows("run/predictions.csv")
     assert found["test"]["accuracy"] > 0.9
     assert found["recipe"]["split"] == "grouped"
