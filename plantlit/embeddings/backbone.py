@@ -12,6 +12,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
+from plantlit.embeddings.depthwise import speed_up_depthwise
 from plantlit.embeddings.weights import TORCHVISION, Credit, Uninitialised, check_name, pretrained_state, weights_credit
 from plantlit.errors import PlantlitError
 
@@ -58,6 +59,7 @@ class Backbone(nn.Module):
         if pretrained:
             state = pretrained_state(name, size)
             self.body.load_state_dict({key: state[key] for key in self.body.state_dict()})
+        speed_up_depthwise(self.body)
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, -1, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor(deviation).view(1, -1, 1, 1))
         self.stage_widths = [width for _, width in stages]

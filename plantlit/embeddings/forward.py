@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from plantlit.data.geometry import Pixels
+from plantlit.embeddings.baked import baked
 from plantlit.machine import cores, keep_freed_memory, threaded
 from plantlit.ranks import chunks
 
@@ -31,6 +32,8 @@ class Forward:
     def __init__(self, modules: Sequence[nn.Module], device: torch.device, bf16: bool) -> None:
         keep_freed_memory()
         self._modules = [module.to(device, memory_format=torch.channels_last).eval() for module in modules]  # type: ignore[call-overload]
+        if bf16 and device.type == "cpu":
+            self._modules = [baked(module) for module in self._modules]
         self._device, self._bf16 = device, bf16
 
     def __call__(self, items: Iterable[A], load: Callable[[A], Pixels | None]) -> Iterator[tuple[A, Embeddings | None]]:
