@@ -1,4 +1,4 @@
-"""Fits five public sets with nothing but --data.root, and looks at their groups."""
+"""Fits five public sets with nothing but --data.root, on three seeds, and looks at the groups of the first."""
 
 from collections import Counter
 from math import comb
@@ -16,10 +16,13 @@ def main() -> None:
         metrics = fitted(run := given.out / "five" / name, "--data.root", given.data / name)
         groups = Counter({row["path"].partition("#")[0]: row["group"] for row in read_rows(run / "split.csv")}.values())
         largest = f"{max(groups.values())} ({max(groups.values()) / groups.total():.1%})"
-        rows.append(
-            (name, with_interval(metrics["test"]), f"{metrics['test']['macro_f1']:.1%}", metrics["skipped"], largest)
-        )
-    show(("Set", "Test accuracy", "Macro F1", "Left out", "Largest group"), rows)
+        others = [
+            fitted(run.with_name(f"{name}-{seed}"), "--data.root", given.data / name, "--seed_everything", seed)
+            for seed in (1, 2)
+        ]
+        test, seeds = metrics["test"], ", ".join(f"{other['test']['accuracy']:.1%}" for other in others)
+        rows.append((name, with_interval(test), seeds, f"{test['macro_f1']:.1%}", metrics["skipped"], largest))
+    show(("Set", "Test accuracy", "Seeds 1 and 2", "Macro F1", "Left out", "Largest group"), rows)
     if given.splits:
         leaf = {row["path"]: row["group"] for row in read_rows(given.splits / "tomato.csv")}
         ours = [row for row in read_rows(given.out / "five" / "tomato" / "split.csv") if row["path"] in leaf]

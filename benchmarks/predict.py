@@ -1,6 +1,6 @@
 """`predict` from JPEG files beside a plain timm loop on the same network, and on one photo as a whole process.
 
-To hold the CPU to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
+Both use a GPU if there is one. To hold the CPU to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
 """
 
 import argparse
@@ -17,22 +17,24 @@ from benchmarks.harness import plantlit, show, timed
 from plantlit import load
 from plantlit.inference.predictor import photo_files
 from plantlit.inference.saved import load_model
+from plantlit.machine import best_device
 
 
 def plain_loop(name: str):
-    network = timm.create_model(name, pretrained=True).eval()
+    network = timm.create_model(name, pretrained=True, num_classes=0).eval().to(device := best_device())
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
 
     @torch.inference_mode()
     def predict(files: list[Path]) -> None:
         for start in range(0, len(files), 16):
-            network(torch.stack([transform(Image.open(file).convert("RGB")) for file in files[start : start + 16]]))
+            batch = torch.stack([transform(Image.open(file).convert("RGB")) for file in files[start : start + 16]])
+            network(batch.to(device)).cpu()
 
     return predict
 
 
 def rate(predict, files: list[Path]) -> float:
-    predict(files[:16])
+    predict(files[: max(16, len(files) // 8)])
     start = time.perf_counter()
     predict(files)
     return len(files) / (time.perf_counter() - start)
@@ -53,7 +55,7 @@ def main() -> None:
         # The plain loop goes first: ours tunes the allocator for the whole process.
         plain = plain_loop(load_model(given.run).network.backbones()[0].name)
         theirs = [rate(plain, photos) for photos in sets.values()]
-        ours = [rate(load(given.run, "cpu").predict, photos) for photos in sets.values()]
+        ours = [rate(load(given.run).predict, photos) for photos in sets.values()]
     rows = ((name, f"{a:.1f}", f"{b:.1f}", f"{a / b:.1f}") for name, a, b in zip(sets, ours, theirs, strict=True))
     show(("Photos", "plantlit, a second", "Plain loop", "Ratio"), rows)
     one = min(plantlit("predict", given.run, files[0]).seconds for _ in range(3))

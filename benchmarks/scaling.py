@@ -5,34 +5,14 @@ A device is starved if its rate is near that of its share of the cores. Argument
 """
 
 import argparse
-import json
-import tempfile
 import time
 from itertools import chain, islice, repeat
-from pathlib import Path
 
 import torch
-from lightning.pytorch import Callback
 
-from benchmarks.harness import plantlit, show
+from benchmarks.harness import show
+from benchmarks.rate import training_rate
 from plantlit.cli.lightning import Settings
-
-WARM_UP = 3
-
-
-class Rate(Callback):
-    """Writes the photos a second of all ranks together."""
-
-    def __init__(self, file: str) -> None:
-        self.file = file
-
-    def on_train_batch_end(self, trainer, method, outputs, batch, index) -> None:
-        outputs["loss"].item()  # Waits for a GPU.
-        if index == WARM_UP - 1:
-            self.start = time.perf_counter()
-        elif index >= WARM_UP and trainer.is_global_zero:
-            photos = (index + 1 - WARM_UP) * len(batch[1]) * trainer.world_size
-            Path(self.file).write_text(str(photos / (time.perf_counter() - self.start)))
 
 
 def loader_rate(arguments: list[str], steps: int) -> float:
@@ -53,13 +33,7 @@ def main() -> None:
     given, arguments = parser.parse_known_args()
     per_core, rows = loader_rate(arguments, 4 * given.steps), []
     for devices in range(1, given.devices + 1):
-        with tempfile.TemporaryDirectory() as scratch:
-            file = Path(scratch, "rate")
-            callback = json.dumps([{"class_path": "benchmarks.scaling.Rate", "init_args": {"file": str(file)}}])
-            trainer = {"devices": devices, "max_epochs": 1, "limit_train_batches": given.steps, "callbacks": callback}
-            settings = (f"--trainer.{name}={value}" for name, value in trainer.items())
-            plantlit("fit", *arguments, *settings, "--xgboost", "false", "--out", Path(scratch, "run"))
-            rate = float(file.read_text())
+        rate = training_rate([*arguments, f"--trainer.devices={devices}"], given.steps)
         rows.append((devices, f"{rate:.1f}", f"{rate / devices / per_core:.2f}"))
     print(f"The loader alone: {per_core:.0f} photos a second per core.\n")
     show(("Devices", "Photos a second", "Loader cores needed per device"), rows)

@@ -1,0 +1,73 @@
+"""Times every command, and the Python API, as whole processes on a few 12-megapixel photos and on a whole set."""
+
+import argparse
+import os
+import random
+import tempfile
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.harness import plantlit, show, timed
+from plantlit.inference.predictor import photo_files
+
+EXPLAINED = 50
+API_FIT = """
+import sys, lightning, plantlit
+from plantlit_plugins.methods.probe import Probe
+data, method = plantlit.DataModule(sys.argv[1]), Probe()
+lightning.Trainer(max_epochs=1, devices=1, default_root_dir=sys.argv[2]).fit(method, datamodule=data)
+plantlit.save(method, data, sys.argv[2] + "/model")
+"""
+API_PREDICT = "import sys, plantlit; plantlit.load(sys.argv[1]).predict(sys.argv[2:])"
+
+
+def enlarged(files: list[Path], folder: Path) -> list[Path]:
+    targets = [folder / file.parent.name / f"{index}.jpg" for index, file in enumerate(files)]
+    for file, target in zip(files, targets, strict=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(file).convert("RGB").resize((4000, 3000)).save(target, quality=92)
+    return targets
+
+
+def seconds(root: Path, files: list[Path], out: Path) -> dict[str, float]:
+    os.environ["PLANTLIT_CACHE"] = str(out / "cache")
+    photos, run = ("--data.root", root), out / "run"
+    few = random.Random(0).sample(files, EXPLAINED)
+    costs = {
+        "`fit`, from empty caches": plantlit("fit", *photos, "--out", run),
+        "`fit`, again": plantlit("fit", *photos, "--out", out / "again"),
+        "`fit --folds 5`": plantlit("fit", *photos, "--folds", 5, "--out", out / "folds"),
+        "`audit`": plantlit("audit", *photos, "--out", out / "audit"),
+        "`test`, on the run's own photos": plantlit("test", run, "--out", out / "test"),
+        "`predict`, on all": plantlit("predict", run, root, "--out", out / "labels.csv"),
+        f"`explain`, on {EXPLAINED}": plantlit("explain", run, *few, "--out", out / "explained"),
+        "`compare`, two runs": plantlit("compare", run, out / "again"),
+        "`export`": plantlit("export", run, "--out", out / "model.onnx"),
+        "`plugins`": plantlit("plugins"),
+        "`new-crop`": plantlit("new-crop", "cassava", "--out", out / "cassava"),
+        "Python: fit and save, again": timed("-c", API_FIT, root, out / "api"),
+        f"Python: load, and predict {EXPLAINED}": timed("-c", API_PREDICT, run, *few),
+    }
+    return {name: cost.seconds for name, cost in costs.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path, help="Class folders, perhaps below split folders.")
+    parser.add_argument("--few", type=int, default=120)
+    given = parser.parse_args()
+    files = list(photo_files(given.photos))
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        large = enlarged(random.Random(0).sample(files, given.few), scratch / "photos")
+        small, whole = (
+            seconds(scratch / "photos", large, scratch / "few"),
+            seconds(given.photos, files, scratch / "all"),
+        )
+    header = ("Seconds", f"{len(large)} photos of 12 megapixels", f"{len(files):,} as they are")
+    show(header, ((name, f"{small[name]:.1f}", f"{whole[name]:.1f}") for name in small))
+
+
+if __name__ == "__main__":
+    main()
