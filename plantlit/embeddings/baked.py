@@ -20,12 +20,10 @@ _ONEDNN = torch.ops.mkldnn
 class _Linear(nn.Module):
     def __init__(self, layer: nn.Linear, gelu: bool = False, scale: Tensor | None = None) -> None:
         super().__init__()
-        weight, bias = layer.weight, layer.bias
-        if scale is not None:
-            weight, bias = weight * scale[:, None], None if bias is None else bias * scale
-        self._weight = _ONEDNN._reorder_linear_weight(weight.bfloat16())
-        self._bias = None if bias is None else bias.bfloat16()
-        self._then = ("gelu", [], "none") if gelu else ("none", [], "")
+        scale = torch.ones(1) if scale is None else scale
+        self._weight = _ONEDNN._reorder_linear_weight((layer.weight * scale[:, None]).bfloat16())
+        self._bias = None if layer.bias is None else (layer.bias * scale).bfloat16()
+        self._then: tuple[str, list[float], str] = ("gelu", [], "none") if gelu else ("none", [], "")
 
     def forward(self, inputs: Tensor) -> Tensor:
         return _ONEDNN._linear_pointwise(inputs.bfloat16(), self._weight, self._bias, *self._then)  # type: ignore[no-any-return]
@@ -53,7 +51,8 @@ def _bake_mlp(mlp: nn.Module, scale: Tensor | None) -> bool:
     if not (type(mlp) is Mlp and type(mlp.fc1) is type(mlp.fc2) is nn.Linear):
         return False
     gelu = type(mlp.act) is GELU or (type(mlp.act) is nn.GELU and mlp.act.approximate == "none")
-    mlp.fc1, mlp.fc2 = _Linear(mlp.fc1, gelu), _Linear(mlp.fc2, scale=scale)
+    mlp.add_module("fc1", _Linear(mlp.fc1, gelu))
+    mlp.add_module("fc2", _Linear(mlp.fc2, scale=scale))
     if gelu:
         mlp.act = nn.Identity()
     return True

@@ -20,7 +20,7 @@ from plantlit.errors import PlantlitError
 from plantlit.machine import return_freed_memory
 from plantlit.ranks import progress, shared_out
 
-_EMBEDDER = 1
+_EMBEDDER = 2
 """Part of every key. Raise it when the same weights give another embedding."""
 
 
@@ -56,9 +56,23 @@ class EmbeddingStore:
         parts = [self._embed(module, _identity(module), photos, geometry, View()) for module in modules]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
 
+    def fill(self, modules: Sequence[nn.Module], photos: Sequence[Photo], geometry: Geometry) -> None:
+        """Do the work of `embed` now, for later."""
+        for module in modules:
+            self._fill(module, _identity(module), photos, geometry, View())
+
     def _embed(
         self, module: nn.Module, name: str, photos: Sequence[Photo], geometry: Geometry, view: View
     ) -> Embeddings:
+        served, block = self._fill(module, name, photos, geometry, view)
+        if block is not None:
+            return block
+        return np.stack([served[photo.key] for photo in photos]) if photos else np.empty((0, 0), np.float16)
+
+    def _fill(
+        self, module: nn.Module, name: str, photos: Sequence[Photo], geometry: Geometry, view: View
+    ) -> tuple[dict[str, Embeddings], Embeddings | None]:
+        """Every row served so far, by key; and these photos' rows, if they happen to lie in one block."""
         recipe = (_EMBEDDER, DECODER, name, geometry, view, self.device.type, self.bf16)
         served = self._served.setdefault(repr(recipe), {})
         wanted = {photo.key: photo for photo in photos if photo.key not in served}
@@ -94,8 +108,8 @@ class EmbeddingStore:
             for part, training in modes.items():
                 part.training = training
             if keys == [photo.key for photo in photos]:  # A whole set, whose second copy could be gigabytes.
-                return block
-        return np.stack([served[photo.key] for photo in photos]) if photos else np.empty((0, 0), np.float16)
+                return served, block
+        return served, None
 
 
 def _identity(module: nn.Module) -> str:

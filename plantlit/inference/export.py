@@ -83,5 +83,6 @@ def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
         )
     # The labels are counted against what `predict` gives, which may compute in bf16.
     embedded = np.array([row for _, row in Predictor(model).forward(samples, lambda pixels: pixels)])
-    same = sum(found.label == label for found, label in zip(predictions(model, labels, embedded), labels, strict=True))
+    found = predictions(model, [""] * len(samples), embedded)
+    same = sum(prediction.label == label for prediction, label in zip(found, labels, strict=True))
     return Agreement(len(samples), same, float(max(differences)))

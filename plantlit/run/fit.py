@@ -42,7 +42,7 @@ def run_stages(job: Job, folder: Path, network_class: type[Network]) -> Path | N
             return None
         cross_validate(job, plan, folder)
         train(job, method, data, folder)
-        data.references(method.network)
+        data.embed_ahead(method.network)
         if not leave():
             return None
         write_json(folder / "checkpoints" / "history.json", method.history)

@@ -29,7 +29,7 @@ def cross_validate(job: Job, plan: dict[str, Manifest], folder: Path) -> None:
             continue
         data, method = job.data.resplit(manifest), job.method.rebuilt()
         train(job, method, data, None)
-        data.references(method.network)
+        data.embed_ahead(method.network)
         ((held_out, _),) = data.embedded_by(method.network, "test")
         if ranks.rank() == 0:
             answers = Answers.of(finish(method, data, job.max_error), manifest.part("test"), held_out.numpy())

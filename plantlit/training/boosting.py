@@ -46,7 +46,7 @@ class XGBoost(Callback):
             raise PlantlitError("The xgboost callback works only with a plantlit method.")
         method.restore_best()
         data = method.data
-        data.references(method.network)  # Now, so that no rank has to wait for the trees.
+        data.embed_ahead(method.network)  # Now, so that no rank has to wait for the trees.
         (train, labels), (val, val_labels) = data.embedded_by(method.network, "train", "val")
         if not trainer.is_global_zero:
             return

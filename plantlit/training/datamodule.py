@@ -194,9 +194,14 @@ class DataModule(LightningDataModule):
         return list(zip(found, map(self.targets, splits), strict=True))
 
     def references(self, network: Network) -> Tensor:
-        """The embeddings that a model keeps. What it is scored on is embedded too, so that one rank can go on alone."""
-        sample = reference_photos(self.manifest.part("train"))
-        return self._through(network, sample + self.manifest.part("val") + self.manifest.part("test"))[: len(sample)]
+        """The embeddings that a model keeps."""
+        return self._through(network, reference_photos(self.manifest.part("train")))
+
+    def embed_ahead(self, network: Network) -> None:
+        """Embed on all ranks what a model keeps and what it is scored on, so that one rank can go on alone."""
+        part = self.manifest.part
+        photos = reference_photos(part("train")) + part("val") + part("test")
+        self.store.fill(network.embedders(), photos, self.input.geometry)
 
     def _through(self, network: Network, photos: Sequence[Photo]) -> Tensor:
         return torch.from_numpy(self.store.embed(network.embedders(), photos, self.input.geometry))
