@@ -25,7 +25,19 @@ class SafeCheckpointIO(TorchCheckpointIO):
                 raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
-        return read_checkpoint(Path(path))
+        checkpoint = read_checkpoint(Path(path))
+        if loop := checkpoint.get("loops", {}).get("fit_loop"):
+            _close_epoch(loop)
+        return checkpoint
+
+
+def _close_epoch(loop: dict[str, Any]) -> None:
+    """Under a step limit, Lightning would re-enter the epoch that has just ended, and count it twice."""
+    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
+    if epochs["total"]["processed"] == epochs["total"]["started"]:
+        for counts in epochs["total"], epochs["current"]:
+            counts["completed"] = counts["processed"]
+        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:

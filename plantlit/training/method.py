@@ -27,8 +27,8 @@ _CHECK_EVERY = 50
 
 
 def ranking(accuracy: float, loss: float) -> float:
-    """Higher is better: accuracy, with the loss to break ties."""
-    return accuracy - 1e-6 * min(loss, 10.0)
+    """Higher is better: accuracy, with the loss to break ties. A loss that isn't a number counts as the worst."""
+    return accuracy - 1e-6 * (loss if loss < 10 else 10.0)
 
 
 class Method(RemembersArguments, LightningModule):
@@ -58,6 +58,7 @@ class Method(RemembersArguments, LightningModule):
         self.history: list[dict[str, float]] = []
         self._best: dict[str, Tensor] = {}
         self._weights: Tensor
+        self._step_offset = 0
         self._train, self._val, self._test = (
             MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
             for _ in range(3)
@@ -111,11 +112,29 @@ class Method(RemembersArguments, LightningModule):
     def total_steps(self) -> int:
         """The number of optimiser steps in the whole fit, for a schedule."""
         trainer = self.trainer
-        steps, limit = self.data.training_draws().steps, trainer.limit_train_batches
+        if trainer.max_epochs and trainer.max_epochs > 0:
+            total = self._epoch_steps * trainer.max_epochs
+            return min(total, trainer.max_steps) if trainer.max_steps > 0 else total
+        return trainer.max_steps if trainer.max_steps > 0 else self._epoch_steps * self.epochs
+
+    def cosine_schedule(self, optimizer: torch.optim.Optimizer, warm_up: float = 0.0) -> OptimizerLRScheduler:
+        """For `configure_optimizers`: the rates rise for the share `warm_up` of the fit, and then fall to nothing."""
+        total = self.total_steps
+
+        def factor(step: int) -> float:
+            done = min(1.0, (step + self._step_offset) / total)
+            if done < warm_up:
+                return 1 - 0.96 * math.cos(math.pi / 2 * done / warm_up) ** 2
+            return math.cos(math.pi / 2 * (done - warm_up) / (1 - warm_up)) ** 2
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    @property
+    def _epoch_steps(self) -> int:
+        steps, limit = self.data.training_draws().steps, self.trainer.limit_train_batches
         steps = min(steps, limit) if isinstance(limit, int) else max(1, int(steps * limit))
-        epochs = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else self.epochs
-        total = math.ceil(steps / trainer.accumulate_grad_batches) * epochs
-        return min(total, trainer.max_steps) if trainer.max_steps > 0 else total
+        return math.ceil(steps / self.trainer.accumulate_grad_batches)
 
     @property
     def data(self) -> DataModule:
@@ -165,8 +184,9 @@ class Method(RemembersArguments, LightningModule):
         loss, logits = self.loss(*batch)
         self._train["loss"].update(loss.detach())
         self._train["accuracy"].update((logits.argmax(1) == batch[1]).float())
-        self.log("loss", loss, prog_bar=True)
-        if index % _CHECK_EVERY == _CHECK_EVERY - 1:  # Looking at every step would stall a GPU.
+        # Looking at the loss at every step would stall a GPU.
+        self.log("loss", loss, prog_bar=self.device.type == "cpu")
+        if index % _CHECK_EVERY == _CHECK_EVERY - 1:
             self._finite(self._train)
         return loss
 
@@ -215,12 +235,16 @@ class Method(RemembersArguments, LightningModule):
         checkpoint["state_dict"] = self._changing()
         if "optimizer_states" in checkpoint:
             best = {} if self.history and self.best_epoch is self.history[-1] else self._best
-            checkpoint["plantlit"] = {"history": self.history, "best": best, "stopped": self.trainer.should_stop}
+            at_limit = 0 < self.trainer.max_steps <= self.global_step  # A resumed run may have a higher one.
+            stopped = self.trainer.should_stop and not at_limit
+            checkpoint["plantlit"] = {"history": self.history, "best": best, "stopped": stopped}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if saved := checkpoint.get("plantlit"):
             self.history, self._best = saved["history"], saved["best"] or dict(checkpoint["state_dict"])
             self.trainer.should_stop = saved["stopped"]
+            # With another batch size or other devices, the epochs so far count for another number of steps.
+            self._step_offset = (checkpoint["epoch"] + 1) * self._epoch_steps - checkpoint["global_step"]
         checkpoint["state_dict"] = self.state_dict() | checkpoint["state_dict"]
 
     def _changing(self) -> dict[str, Tensor]:

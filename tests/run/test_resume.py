@@ -35,6 +35,31 @@ def test_a_run_that_stops_in_an_epoch_resumes_to_the_same_weights(method, photos
     assert metrics(tmp_path / "run")["history"] == metrics(run_of(method))["history"]
 
 
+@pytest.mark.parametrize(("change", "epochs"), [("--data.batch_size=2", 5), ("--trainer.max_epochs=7", 7)])
+def test_the_schedule_follows_a_resumed_run_to_its_new_end(change, epochs, photos):
+    crashed(photos, "finetune")
+    cli("fit", "--resume", "run", change)
+    last = torch.load("run/checkpoints/last.ckpt")
+    assert last["epoch"] + 1 == epochs
+    assert last["optimizer_states"][0]["param_groups"][0]["lr"] < 1e-12
+
+
+def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tmp_path):
+    crashed(photos, "small_cnn", "--trainer.max_steps", 30)
+    cli("fit", "--resume", "run")
+    assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
+
+
+def test_a_run_that_reached_its_step_limit_goes_on_under_a_higher_one(photos):
+    with (
+        patch("plantlit.training.boosting.grow_trees", side_effect=OSError("Full")),
+        pytest.raises(OSError, match="Full"),
+    ):
+        cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 15, "--out", "run")
+    cli("fit", "--resume", "run", "--trainer.max_steps", 20)
+    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 20
+
+
 def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
     crashed(photos, "small_cnn", "--data.num_workers", 2)
     cli("fit", "--resume", "run")

@@ -73,9 +73,7 @@ class AdaptiveFusion(Method):
             {"params": [p for p in self.trainable_parameters() if p in old], "lr": self.learning_rate / 10},
             {"params": [p for p in self.trainable_parameters() if p not in old], "lr": self.learning_rate},
         ]
-        optimizer = torch.optim.SGD(groups, momentum=0.9, weight_decay=1e-5, foreach=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, self.total_steps)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return self.cosine_schedule(torch.optim.SGD(groups, momentum=0.9, weight_decay=1e-5, fused=True))
 
     def search_space(self) -> Space:
         return {"omega": Range(0.1, 2.0), "mu": Range(0.25, 4.0, log=True), "k": Range(1, 9), "alpha": Range(0.5, 3.0)}

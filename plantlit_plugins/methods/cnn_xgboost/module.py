@@ -49,10 +49,11 @@ class CnnXgboost(Method):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         rates = [self.learning_rate / (10 if self.backbone and self.pretrained else 1), *[self.learning_rate] * 2]
-        groups = [{"params": [p for p in part.parameters() if p.requires_grad]} for part in self.network.children()]
-        optimizer = torch.optim.AdamW(groups, fused=True)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, rates, max(self.total_steps, 10), pct_start=0.25)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        groups = [
+            {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": rate}
+            for part, rate in zip(self.network.children(), rates, strict=True)
+        ]
+        return self.cosine_schedule(torch.optim.AdamW(groups, fused=True), warm_up=0.25)
 
     def search_space(self) -> Space:
         return {"learning_rate": Range(2e-4, 1e-2, log=True), "dropout": Range(0.0, 0.5), "hidden": [128, 256, 512]}

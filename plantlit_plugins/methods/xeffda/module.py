@@ -138,9 +138,7 @@ class XEffDa(Method):
             if self.waited[index] < (self.patience or 1):
                 logits = self.learners[index](part)
                 accuracy = float((logits.argmax(1) == labels).float().mean())
-                score = round(
-                    _SCORE_UNITS * ranking(accuracy, min(10.0, float(functional.cross_entropy(logits, labels))))
-                )
+                score = round(_SCORE_UNITS * ranking(accuracy, float(functional.cross_entropy(logits, labels))))
                 self.waited[index] += 1
                 if score > self.scores[index]:
                     self.scores[index], self.accuracies[index], self.waited[index] = score, accuracy, 0
