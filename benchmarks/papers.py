@@ -80,7 +80,7 @@ def cnn_xgboost(given: argparse.Namespace) -> Variants:
 def comparisons(given: argparse.Namespace) -> Variants:
     cotton = given.paper == "cnn_xgboost"
     photos = [*photos_of(given, "cotton" if cotton else "tomato"), "--data.val_share", 0.16 if cotton else 0.1]
-    plain = ["--model", "finetune", "--model.pooling", "pooled", "--model.frozen_stages", 0, "--xgboost", "false"]
+    plain = ["--model", "finetune", "--model.frozen_stages", 0, "--xgboost", "false"]
     for name in COMPARED.get(given.paper, ()):
         yield f"finetune-{name}", [*photos, *plain, "--model.backbone", name]
 

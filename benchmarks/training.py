@@ -20,7 +20,7 @@ from benchmarks.rate import Rate, rate_of, training_rate
 from plantlit import DEFAULT_BACKBONE
 from plantlit.data.augment import Augmenter
 from plantlit.machine import cores
-from plantlit_plugins.methods.finetune import Finetune
+from plantlit_plugins.methods.finetune.module import Finetune
 
 SIZE = 224
 
@@ -77,13 +77,13 @@ def main() -> None:
         for kind in ("fp32", "bf16")
     ]
     ours = ["--data.root", given.photos, "--model", "finetune", "--model.backbone", given.backbone]
-    ours += ["--data.batch_size", given.batch, "--data.image_size", SIZE, "--trainer.devices", 1]
-    same = ["--model.pooling", "pooled", "--model.frozen_stages", 0]
+    ours += ["--data.batch_size", given.batch, "--data.split", "random", "--trainer.devices", 1]
+    whole = ["--model.frozen_stages", 0]
     rates = {
         "Plain script": plain[0],
         "with bf16 and channels-last": plain[1],
-        "plantlit, the same network, all of it trained": training_rate(ours + same, given.steps),
-        "plantlit, with finetune's head and frozen stages": training_rate(ours, given.steps),
+        "plantlit, training all of the network": training_rate(ours + whole, given.steps),
+        "plantlit, with two stages frozen, as by default": training_rate(ours, given.steps),
     }
     rows = ((name, f"{rate:.1f}", *(f"{rate / other:.2f}" for other in plain)) for name, rate in rates.items())
     show(("Training", "Photos a second", "Times the plain script", "Times that with bf16"), rows)

@@ -22,7 +22,16 @@ CLASSES = ("blight", "healthy", "rust")
 SMALL = ["--data.image_size", 64, "--data.likeness_backbone", "null"]
 METHODS = {
     "probe": ["--model.backbone", TINY],
-    "finetune": ["--model.backbone", TINY, "--trainer.max_epochs", 2],
+    "finetune": [
+        "--model.backbone",
+        TINY,
+        "--model.learning_rate",
+        6e-4,
+        "--data.batch_size",
+        4,
+        "--trainer.max_epochs",
+        5,
+    ],
     "cnn_xgboost": [
         "--model.widths",
         "[8,16]",

@@ -17,7 +17,7 @@ from plantlit.embeddings.weights import TORCHVISION, Credit, Uninitialised, chec
 from plantlit.errors import PlantlitError
 
 DEFAULT_BACKBONE = "convnext_tiny.fb_in22k"
-Pooling = Literal["stages", "pooled"]
+Pooling = Literal["stages", "pooled", "both"]
 
 _STAGES = 4
 _EVERY = 3
@@ -43,7 +43,7 @@ class Backbone(nn.Module):
         name: A timm name, or `alexnet` or `googlenet` from torchvision.
         size: The side of its input.
         pooling: `stages` gives each channel's mean and deviation after every stage, and after every third block of a
-            long stage. `pooled` gives what the network's own classifier would get.
+            long stage. `pooled` gives what the network's own classifier would get. `both` gives them in that order.
     """
 
     mean: Tensor
@@ -72,8 +72,8 @@ class Backbone(nn.Module):
                 block.register_forward_hook(partial(_tap, None, width))
             module.register_forward_hook(partial(_tap, stage, width))
             tapped += width * (len(inner) + 1)
-        pooled = TORCHVISION[name].width if name in TORCHVISION else self.body.head_hidden_size
-        self.width: int = pooled if pooling == "pooled" else 2 * tapped
+        self.pooled_width: int = TORCHVISION[name].width if name in TORCHVISION else self.body.head_hidden_size
+        self.width = 2 * tapped * (pooling != "pooled") + self.pooled_width * (pooling != "stages")
 
     @property
     def credit(self) -> Credit:
@@ -82,10 +82,14 @@ class Backbone(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, 3, size, size] to [batch, width]."""
         if self.pooling == "pooled":
-            return self._run(pixels, lambda *_: None)
+            return self.pooled(pixels)
         parts: list[Tensor] = []
-        self._run(pixels, lambda _, maps: parts.extend(_moments(maps)))
-        return torch.cat(parts, 1)
+        pooled = self._run(pixels, lambda _, maps: parts.extend(_moments(maps)))
+        return torch.cat([*parts, pooled.float()] if self.pooling == "both" else parts, 1)
+
+    def pooled(self, pixels: Tensor) -> Tensor:
+        """[batch, pooled_width], whatever the pooling."""
+        return self._run(pixels, lambda *_: None)
 
     def stage_maps(self, pixels: Tensor) -> list[Tensor]:
         """Each stage's output, [batch, channels, height, width]."""
@@ -100,7 +104,7 @@ class Backbone(nn.Module):
         blank = torch.zeros(1, 3, self.size, self.size, dtype=torch.uint8)
         with torch.enable_grad():
             maps = self.eval().stage_maps(blank)
-            used = _weights_behind(self(blank) if self.pooling == "pooled" and not maps_only else maps[-1])
+            used = _weights_behind(self(blank) if self.pooling != "stages" and not maps_only else maps[-1])
             early = _weights_behind(maps[:count][-1]) if count > 0 else set()
         for weight in weights:
             weight.requires_grad_(weight in used and weight not in early)

@@ -41,7 +41,7 @@ FAMILIES = [
 @pytest.mark.parametrize("name", FAMILIES)
 @torch.no_grad()
 def test_each_family_gives_the_width_that_it_states(name):
-    for pooling in ("stages", "pooled"):
+    for pooling in ("stages", "pooled", "both"):
         backbone = Backbone(name, 96, pooling).eval()
         assert backbone(PIXELS).shape == (2, backbone.width)
 
