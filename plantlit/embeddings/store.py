@@ -97,10 +97,11 @@ class EmbeddingStore:
                     yield served[key] if row is None else row
 
             keys = sorted(wanted)
-            for index, row in enumerate(progress(shared_out(work, keys), "Embedding", len(keys))):
-                if index == 0:
+            # Last first: where the pixel cache has overflowed, those are the photos that it still holds.
+            for back, row in enumerate(progress(shared_out(work, keys[::-1]), "Embedding", len(keys)), 1):
+                if back == 1:
                     block = np.empty((len(keys), len(row)), np.float16)
-                block[index], served[keys[index]] = row, block[index]
+                block[-back], served[keys[-back]] = row, block[-back]
             return_freed_memory()
             cache.prune()
             pixels.cache.prune()
