@@ -11,8 +11,10 @@ def pairs(keys) -> int:
 
 
 def main() -> None:
-    given, rows = options(__doc__).parse_args(), []
-    for name in SETS:
+    parser = options(__doc__)
+    parser.add_argument("--only", nargs="+", choices=SETS, default=SETS)
+    given, rows = parser.parse_args(), []
+    for name in given.only:
         metrics = fitted(run := given.out / "five" / name, "--data.root", given.data / name)
         groups = Counter({row["path"].partition("#")[0]: row["group"] for row in read_rows(run / "split.csv")}.values())
         largest = f"{max(groups.values())} ({max(groups.values()) / groups.total():.1%})"
@@ -23,7 +25,7 @@ def main() -> None:
         test, seeds = metrics["test"], ", ".join(f"{other['test']['accuracy']:.1%}" for other in others)
         rows.append((name, with_interval(test), seeds, f"{test['macro_f1']:.1%}", metrics["skipped"], largest))
     show(("Set", "Test accuracy", "Seeds 1 and 2", "Macro F1", "Left out", "Largest group"), rows)
-    if given.splits:
+    if given.splits and "tomato" in given.only:
         leaf = {row["path"]: row["group"] for row in read_rows(given.splits / "tomato.csv")}
         ours = [row for row in read_rows(given.out / "five" / "tomato" / "split.csv") if row["path"] in leaf]
         found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
