@@ -6,9 +6,7 @@ import random
 import tempfile
 from pathlib import Path
 
-from PIL import Image
-
-from benchmarks.harness import plantlit, show, timed
+from benchmarks.harness import enlarged, plantlit, show, timed
 from plantlit.inference.predictor import photo_files
 
 EXPLAINED = 50
@@ -20,14 +18,6 @@ lightning.Trainer(max_epochs=1, devices=1, default_root_dir=sys.argv[2]).fit(met
 plantlit.save(method, data, sys.argv[2] + "/model")
 """
 API_PREDICT = "import sys, plantlit; plantlit.load(sys.argv[1]).predict(sys.argv[2:])"
-
-
-def enlarged(files: list[Path], folder: Path) -> list[Path]:
-    targets = [folder / file.parent.name / f"{index}.jpg" for index, file in enumerate(files)]
-    for file, target in zip(files, targets, strict=True):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        Image.open(file).convert("RGB").resize((4000, 3000)).save(target, quality=92)
-    return targets
 
 
 def seconds(root: Path, files: list[Path], out: Path) -> dict[str, float]:

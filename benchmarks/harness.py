@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
 from tabulate import tabulate
 
 CONFIGS = Path(__file__).parents[1] / "configs"
@@ -61,6 +62,15 @@ def fitted(run: Path, *arguments: object, command: str = "fit") -> dict[str, Any
         cost = plantlit("fit", "--resume", run) if stopped else plantlit(command, *arguments, "--out", run)
         print(f"{run}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB", file=sys.stderr)
     return dict(json.loads((run / "metrics.json").read_bytes()))
+
+
+def enlarged(files: list[Path], folder: Path) -> list[Path]:
+    """12-megapixel copies, each in a folder named as its original's is."""
+    targets = [folder / file.parent.name / f"{index}.jpg" for index, file in enumerate(files)]
+    for file, target in zip(files, targets, strict=True):
+        target.parent.mkdir(parents=True, exist_ok=True)
+        Image.open(file).convert("RGB").resize((4000, 3000)).save(target, quality=92)
+    return targets
 
 
 def read_rows(table: Path) -> list[dict[str, str]]:

@@ -13,7 +13,7 @@ import timm
 import torch
 from PIL import Image
 
-from benchmarks.harness import plantlit, show, timed
+from benchmarks.harness import enlarged, plantlit, show, timed
 from plantlit import load
 from plantlit.inference.predictor import photo_files
 from plantlit.inference.saved import load_model
@@ -48,9 +48,7 @@ def main() -> None:
     given = parser.parse_args()
     files = random.Random(0).sample(list(photo_files(given.photos)), given.sample)
     with tempfile.TemporaryDirectory() as scratch:
-        large = [Path(scratch, f"{index}.jpg") for index in range(len(files) // 4)]
-        for source, target in zip(files, large, strict=False):
-            Image.open(source).convert("RGB").resize((4000, 3000)).save(target, quality=92)
+        large = enlarged(files[: len(files) // 4], Path(scratch))
         sets = {"as they are": files, "12 megapixels": large}
         # The plain loop goes first: ours tunes the allocator for the whole process.
         plain = plain_loop(load_model(given.run).network.backbones()[0].name)
