@@ -12,7 +12,7 @@ from unittest.mock import patch
 import numpy as np
 from jsonargparse._common import parsing_settings
 from lightning.pytorch import Callback
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from plantlit.cli.main import run
 
@@ -45,13 +45,15 @@ METHODS = {
     "xeffda": ["--model.members", f"[{TINY}]", "--model.views", 2, "--data.batch_size", 8, "--trainer.max_epochs", 8],
     "small_cnn": [
         "--model.steps_per_epoch",
-        15,
+        30,
         "--model.learning_rate",
         5e-4,
+        "--model.dropout",
+        0.1,
         "--data.batch_size",
         8,
         "--trainer.max_epochs",
-        2,
+        4,
     ],
     "adaptive_fusion": [
         "--model.backbone",
@@ -65,7 +67,8 @@ METHODS = {
     ],
 }
 """For each method, the settings that make it small."""
-_TINTS = [(1.0, 0.3, 0.3), (0.3, 1.0, 0.3), (0.3, 0.3, 1.0), (1.0, 1.0, 0.2)]
+_MARKS = [(9, 9, 9), (0, 0, 0), (220, 1.3, 2), (14, 12, 1)]
+"""For each kind: how many, their radius, and the width of their rim."""
 
 
 def scene(seed, size=(96, 72), tint=(1.0, 1.0, 1.0)):
@@ -82,12 +85,22 @@ def write(picture, file, **options):
     return file
 
 
+def marked(kind, seed, size=(96, 72)):
+    """A scene whose kind shows only in its marks: blotches, none, specks or rings. Its mean colour is chance."""
+    random, marks = np.random.default_rng([*seed, 1]), Image.new("L", size)
+    count, radius, rim = _MARKS[kind % len(_MARKS)]
+    for centre in random.uniform((0, 0), size, (count, 2)):
+        ImageDraw.Draw(marks).ellipse([*(centre - radius), *(centre + radius)], outline=255, width=rim)
+    grey = 0.45 * np.asarray(scene(seed, size), float) - 0.55 * np.asarray(marks)[..., None]
+    colour = random.normal((135, 145, 125), 5)
+    return Image.fromarray((grey - grey.mean() + colour).clip(0, 255).astype(np.uint8))
+
+
 def scenes(folder, classes=CLASSES, count=15, seed=0):
-    """Class folders that are easy to learn: each class has its colour."""
+    """Class folders that are easy to learn, but only by shape or texture."""
     for kind, name in enumerate(classes):
         for number in range(count):
-            picture = scene([seed, kind, number], tint=_TINTS[kind % len(_TINTS)])
-            write(picture, folder / name / f"{kind}-{number}.jpg", quality=92)
+            write(marked(kind, [seed, kind, number]), folder / name / f"{kind}-{number}.jpg", quality=92)
     return folder
 
 

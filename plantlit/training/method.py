@@ -1,6 +1,7 @@
 """The base of every method."""
 
 import math
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from plantlit.embeddings.network import Network
 from plantlit.errors import PlantlitError
 from plantlit.inference.model import Head
 from plantlit.machine import keep_freed_memory
+from plantlit.training import norms
 from plantlit.training.batches import PADDING, Batch
 from plantlit.training.datamodule import DataModule
 from plantlit.training.input import Input
@@ -59,6 +61,7 @@ class Method(RemembersArguments, LightningModule):
         self._best: dict[str, Tensor] = {}
         self._weights: Tensor
         self._step_offset = 0
+        self._recent: deque[Tensor] = deque(maxlen=norms.BATCHES)
         self._train, self._val, self._test = (
             MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
             for _ in range(3)
@@ -179,6 +182,7 @@ class Method(RemembersArguments, LightningModule):
         entropy = [self.data.run_seed, self.current_epoch, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self._train.reset()
+        self._recent.clear()
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss, logits = self.loss(*batch)
@@ -191,8 +195,17 @@ class Method(RemembersArguments, LightningModule):
         return loss
 
     def on_train_batch_end(self, outputs: Any, batch: Batch, index: int) -> None:
+        if self.global_step <= norms.LAGGING_STEPS:
+            self._recent.append(batch[0])
         if 0 < self.trainer.max_steps <= self.global_step:
             self.trainer.should_stop = True  # Only then does Lightning validate an epoch that is cut short.
+
+    def on_validation_model_eval(self) -> None:
+        if self._recent and self.global_step <= norms.LAGGING_STEPS:
+            with self.trainer.precision_plugin.forward_context():
+                norms.measure_norms(self, self._recent)
+        self._recent.clear()
+        super().on_validation_model_eval()
 
     def validation_step(self, batch: Batch, index: int) -> None:
         self._evaluate(self._val, self(batch[0]), batch[1])

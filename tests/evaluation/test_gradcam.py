@@ -43,4 +43,5 @@ def test_explain_draws_evidence_for_every_method(method, run_of, photos, tmp_pat
     assert [(row["label"], row["picture"]) for row in index] == [("rust", "2-0.jpg"), ("rust", "2-0-1.jpg")]
     drawn = Image.open("out/2-0.jpg")
     assert drawn.size == Image.open(file).size
-    assert np.asarray(drawn)[..., 0].max() > 150  # The photo is blue; only strong evidence is this red.
+    red, _, blue = np.asarray(drawn, int).T
+    assert (red - blue).max() > 80  # The photo is grey; only strong evidence is this red.

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 from plantlit.evaluation import figures
-from tests.support import TINY, cli, metrics, rows, scene, scenes, small, write
+from tests.support import TINY, cli, marked, metrics, rows, scenes, small, write
 
 HOSTILE = ("<script>", "=1+1", "枯萎病 $x$")
 # Runs in a page of ours beside the one under test, whose own policy allows no script.
@@ -42,7 +42,7 @@ def hostile(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hostile")
     scenes(folder / "set" / "train", HOSTILE, 12)
     scenes(folder / "set" / "test", HOSTILE, 3, seed=1)
-    write(scene(5, tint=(1, 0.3, 0.3)), folder / "set" / "test" / "=1+1" / "<script>alert(1).jpg")
+    write(marked(0, [5]), folder / "set" / "test" / "=1+1" / "<script>alert(1).jpg")
     (folder / "set" / "=2+2.jpg").touch()
     cli("fit", "--data.root", folder / "set", *small(), "--out", folder / "run")
     cli("audit", "--data.root", folder / "set", "--data.likeness_backbone", TINY, "--out", folder / "audit")

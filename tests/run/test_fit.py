@@ -1,10 +1,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import load_file
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import confusion_matrix
+from sklearn.model_selection import cross_val_score
 
 from plantlit import PlantlitError
 from plantlit.files import write_csv
@@ -33,6 +37,17 @@ def test_every_method_learns_and_writes_a_whole_run(method, run_of):
         assert (run / name).stat().st_size
     assert {file.suffix for file in (run / "model").iterdir()} == {".json", ".safetensors"}
     assert "val_accuracy" in rows(run / "logs" / "version_0" / "metrics.csv")[0]
+
+
+def test_mean_colour_does_not_tell_the_classes_that_every_method_must_learn(photos):
+    files = sorted(photos.rglob("*.jpg"))
+    colours = [np.asarray(Image.open(file)).mean((0, 1)) for file in files]
+    assert cross_val_score(LinearDiscriminantAnalysis(), colours, [file.parent.name for file in files]).mean() < 0.55
+
+
+def test_adaptive_fusion_validates_as_well_as_it_has_learnt(run_of):
+    learnt = [epoch for epoch in metrics(run_of("adaptive_fusion"))["history"] if epoch["train_accuracy"] > 0.9]
+    assert learnt[0]["val_accuracy"] > 0.75
 
 
 def test_the_split_does_not_depend_on_the_method(run_of):

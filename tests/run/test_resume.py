@@ -45,7 +45,7 @@ def test_the_schedule_follows_a_resumed_run_to_its_new_end(change, epochs, photo
 
 
 def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tmp_path):
-    crashed(photos, "small_cnn", "--trainer.max_steps", 30)
+    crashed(photos, "small_cnn", "--trainer.max_steps", 120)
     cli("fit", "--resume", "run")
     assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
 
@@ -55,9 +55,9 @@ def test_a_run_that_reached_its_step_limit_goes_on_under_a_higher_one(photos):
         patch("plantlit.training.boosting.grow_trees", side_effect=OSError("Full")),
         pytest.raises(OSError, match="Full"),
     ):
-        cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 15, "--out", "run")
-    cli("fit", "--resume", "run", "--trainer.max_steps", 20)
-    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 20
+        cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 30, "--out", "run")
+    cli("fit", "--resume", "run", "--trainer.max_steps", 35)
+    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 35
 
 
 def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
