@@ -13,11 +13,12 @@ import numpy as np
 from benchmarks.harness import options, show
 from plantlit import DataModule, Geometry, Photo
 from plantlit.data.copies import find_matches
-from plantlit.data.groups import count_copies_once, form_groups, resolve_copies
+from plantlit.data.groups import form_groups
+from plantlit.data.leaks import resolve_copies
 from plantlit.data.manifest import Manifest
 from plantlit.data.pixels import PixelCache
 from plantlit.data.sketches import SIDE, SKETCH, distinct_files, sketch_all
-from plantlit.data.splits import split_photos
+from plantlit.data.splits import split_apart
 
 SECONDS = {}
 
@@ -32,7 +33,7 @@ def timing(name: str):
 def split(manifest: Manifest, sketches, embeddings) -> None:
     matches = find_matches(sketches)
     grouped = form_groups(resolve_copies(manifest, sketches, matches), sketches, matches, embeddings)
-    count_copies_once(split_photos(grouped, 0.2, 0.2, 0))
+    split_apart(grouped, 0.2, 0.2, 0)
 
 
 def real(root: Path) -> tuple[int, int]:
@@ -55,6 +56,7 @@ def made_up(count: int, width: int) -> None:
     """Ten classes, in which every tenth photo copies the one before, and every tenth is a repeat shot."""
     random = np.random.default_rng(0)
     sketches, embeddings = np.zeros(count, SKETCH), np.empty((count, width), np.float16)
+    sketches["taken"] = np.nan
     sketches["size"], sketches["digest"] = (750, 1000), [f"{index:012}" for index in range(count)]
     for index in range(count):
         texture = cv2.resize(random.integers(0, 240, (16, 16), np.uint8), (SIDE, SIDE))

@@ -16,7 +16,7 @@ from PIL import Image
 from tabulate import tabulate
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc")
+SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc", "coffee", "deepweeds")
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
@@ -25,6 +25,19 @@ def options(description: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--splits", type=Path, help="Holds sugarcane.csv and tomato.csv. Without it, we split.")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="Finished runs in it are reused.")
     return parser
+
+
+def settings_of(given: argparse.Namespace, name: str) -> dict[str, object]:
+    """The data settings of a set as it is published. Of DeepWeeds, every sixth row of its table is used."""
+    root = given.data / name
+    if name == "coffee":
+        return {"root": root, "labels": root / "dataset.csv", "label_column": "predominant_stress"}
+    if name == "deepweeds":
+        header, *lines = (root / "labels" / "labels.csv").read_text().splitlines()
+        given.out.mkdir(parents=True, exist_ok=True)
+        (table := given.out / "deepweeds.csv").write_text("\n".join([header, *lines[4::6]]))
+        return {"root": root, "labels": table, "label_column": "Species"}
+    return {"root": root}
 
 
 def photos_of(given: argparse.Namespace, name: str) -> list[object]:

@@ -1,7 +1,6 @@
 """Writing files and folders so that they appear whole or not at all."""
 
 import csv
-import io
 import json
 import os
 import re
@@ -72,15 +71,18 @@ def unguard(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def check_replaceable(target: Path, header: Sequence[str]) -> None:
-    """A table may replace an earlier one with the same columns, and nothing else: not a user's labels, say."""
-    if not target.exists() or (target.is_file() and not target.stat().st_size):
-        return
-    ours = io.StringIO()
-    stream_csv(ours, header, ())
-    expected = ours.getvalue().encode(errors="backslashreplace")
-    if target.is_file():
-        with target.open("rb") as file:
-            if file.read(len(expected)) == expected:
-                return
-    raise PlantlitError(f"{target} exists and isn't an earlier table of this kind; choose another name, or delete it.")
+def check_outputs(names: Iterable[str | None], endings: Sequence[str], overwrite: bool) -> None:
+    """Refuse files that a command was asked to write, if they exist or aren't named for its format."""
+    targets = [Path(name) for name in names if name]
+    if len({str(target.resolve()).casefold() for target in targets}) < len(targets):
+        raise PlantlitError("Two of the outputs name the same file; give each its own.")
+    for target in targets:
+        if target.suffix and target.suffix.lower() not in endings:
+            kind = endings[0][1:].upper()
+            raise PlantlitError(
+                f"{target} would hold {kind}, and nothing else is written; end its name in {endings[0]}."
+            )
+        if target.exists() and not target.is_file():
+            raise PlantlitError(f"{target} is no plain file; name a file to write.")
+        if target.exists() and target.stat().st_size and not overwrite:
+            raise PlantlitError(f"{target} exists; choose another name, or add --overwrite to replace it.")

@@ -79,6 +79,13 @@ def scene(seed, size=(96, 72), tint=(1.0, 1.0, 1.0)):
     return Image.fromarray((grey[..., None] * tint).astype(np.uint8))
 
 
+def stripes(width=8):
+    """Like no scene."""
+    pixels = np.zeros((64, 64, 3), np.uint8)
+    pixels[np.arange(64) // width % 2 == 0] = (255, 0, 255)
+    return Image.fromarray(pixels)
+
+
 def write(picture, file, **options):
     file.parent.mkdir(parents=True, exist_ok=True)
     picture.save(file, **options)

@@ -8,11 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import plantlit
 from plantlit.testing import DATA_CHECKS, METHOD_CHECKS
-from tests.support import REPOSITORY, SMALL, cli, metrics, process, rows, scenes, small
+from tests.support import REPOSITORY, SMALL, cli, marked, metrics, process, rows, scenes, small, write
 
 
 def blocks(page, language="python"):
@@ -57,14 +59,25 @@ def test_the_python_examples(tmp_path, capsys):
     assert all(Path(path).parent.name == label for path, label, _ in said)
 
 
-def test_the_onnx_example(run_of, photos, capsys):
-    cli("export", run_of("small_cnn"), "--out", "model.onnx")
-    expected = rows(run_of("small_cnn") / "predictions.csv")[-1]
-    shutil.copy(photos / expected["path"], "leaf.jpg")
-    capsys.readouterr()
-    run(*blocks("export.md"))
-    label, confidence, _ = capsys.readouterr().out.split()
-    assert (label, float(confidence)) == (expected["label"], pytest.approx(float(expected["confidence"]), abs=0.02))
+@pytest.mark.parametrize("method", ["probe", "small_cnn"])
+def test_the_onnx_example_gives_what_predict_gives_from_any_file(method, run_of, tmp_path):
+    cli("export", run_of(method), "--out", "model.onnx")
+    picture, predictor = marked(0, [3], (1500, 1100)), plantlit.load(run_of(method))
+    cut_out = picture.convert("RGBA")
+    cut_out.paste((255, 0, 0, 0), (0, 0, 700, 1100))
+    deep = Image.fromarray(np.asarray(picture.convert("L")).astype(np.uint16) * 257)
+    forms = [(picture, "JPEG", turn) for turn in range(1, 9)] + [
+        (deep, "PNG", 6),
+        (cut_out, "PNG", 1),
+        (picture, "TIFF", 8),
+    ]
+    for form, kind, orientation in forms:
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        file = write(form, tmp_path / "leaf.jpg", format=kind, exif=exif)
+        found, (expected,) = run(*blocks("export.md")), predictor.predict(file)
+        assert (found["pixels"] == predictor.model.card.geometry.read(file)).all()
+        assert found["probabilities"][0] == pytest.approx(list(expected.probabilities.values()), abs=0.02)
 
 
 def test_the_crop_tutorial_and_its_model_outlives_the_plugin(install, tmp_path):

@@ -6,10 +6,9 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from plantlit.cli.parser import parser_for
-from plantlit.errors import PlantlitError
+from plantlit.cli.parser import add_overwrite, parser_for
 from plantlit.evaluation import compare, figures
-from plantlit.files import stream_csv, write_text
+from plantlit.files import check_outputs, stream_csv, write_text
 
 _MARKDOWN = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|&"})
 
@@ -19,9 +18,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("runs", nargs="+", help="Run folders.")
     parser.add_argument("--format", type=Literal["text", "csv", "markdown"], default="text", help="Of the table.")
     parser.add_argument("--plot", type=str | None, help="An SVG file for the runs' curves.")
+    add_overwrite(parser)
     config = parser.parse_args(arguments)
-    if config.plot and not config.plot.lower().endswith(".svg"):
-        raise PlantlitError(f"The plot is an SVG file, so its name must end in .svg, unlike {config.plot}.")
+    check_outputs([config.plot], [".svg"], config.overwrite)
     runs = compare.ranked([Path(run) for run in config.runs])
     rows = [compare.row(run, runs[0]) for run in runs]
     if config.format == "csv":

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from plantlit.cli.parser import add_run, parser_for
+from plantlit.data.sources.strays import EXPLAINED_COLUMNS
 from plantlit.errors import PlantlitError, suggest
 from plantlit.evaluation.gradcam import explained
 from plantlit.files import atomic, write_csv
@@ -42,5 +43,5 @@ def main(arguments: list[str]) -> None:
         rows.append([*prediction.row(()), name])
     if not taken:
         raise PlantlitError("None of the photos can be read.")
-    write_csv(out / "index.csv", ("path", "label", "confidence", "status", "picture"), rows)
+    write_csv(out / "index.csv", EXPLAINED_COLUMNS, rows)
     print(f"{len(taken)} pictures, listed in {out / 'index.csv'}")

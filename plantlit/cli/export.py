@@ -7,10 +7,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from plantlit.cli.parser import add_run, parser_for
+from plantlit.cli.parser import add_overwrite, add_run, parser_for
 from plantlit.data.decode import UnreadableError
 from plantlit.data.geometry import Geometry, Pixels
 from plantlit.errors import PlantlitError
+from plantlit.files import check_outputs
 from plantlit.inference.export import export
 from plantlit.inference.predictor import photo_files
 from plantlit.inference.saved import load_model, load_seen, model_folder
@@ -27,10 +28,10 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--caller_isolates_leaf", type=bool, default=False, help="Your program does the model's HSV step."
     )
+    add_overwrite(parser)
     config = parser.parse_args(arguments)
+    check_outputs([config.out], [".onnx"], config.overwrite)
     model, out = load_model(config.run), Path(config.out)
-    if out.exists():
-        raise PlantlitError(f"{out} exists, and is never overwritten; choose another name.")
     samples = _read(photo_files(config.photos) if config.photos else _own_photos(config.run), model.card.geometry)
     if not samples and config.photos:
         raise PlantlitError(f"None of the photos in {config.photos} can be read.")
@@ -46,7 +47,7 @@ def _stand_ins(run: str, geometry: Geometry) -> list[Pixels]:
     """A model that has been parted from its photos still has their sketches."""
     tinted = (
         (sketch["grey"][..., None] * sketch["colour"] / max(sketch["colour"].mean(), 1)).clip(0, 255).astype("uint8")
-        for sketch in load_seen(run)[:_CHECKED]
+        for sketch in load_seen(run).sketches[:_CHECKED]
     )
     return [geometry.apply(Image.fromarray(pixels))[0] for pixels in tinted]
 

@@ -13,8 +13,11 @@ from plantlit.errors import PlantlitError
 from plantlit.run.fit import fit
 from plantlit.run.folder import read_config, written_here
 from plantlit.run.results import closing_summary
+from plantlit.training.checkpoints import read_checkpoint
 
-_FREE = ("root", "labels", "batch_size", "num_workers")
+# They may change on resuming: the photos and their labels are checked against the run's record of them.
+_FINDING = ("root", "labels", "layout", "class_level", "encoding")
+_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
 
 
 def main(arguments: list[str]) -> None:
@@ -33,12 +36,10 @@ def main(arguments: list[str]) -> None:
     if resume:
         if settings.out and settings.out.resolve() != resume.resolve():
             raise PlantlitError("--resume goes on in the run's own folder; drop --out.")
-        for key in ("model", "seed_everything", "folds"):
-            if job.config[key] != saved[key]:
-                raise PlantlitError(f"--resume can't change the run's {key}; start a new run for that.")
-        if changed := _data_settings(job.config) - _data_settings(saved):
-            raise PlantlitError(f"--resume can't change the run's data.{min(changed)[0]}; start a new run for that.")
-    if folder := fit(job, resume or settings.out, bool(resume)):
+        _check_changes(resume, saved, job.config)
+    if resume and (resume / "report.html").is_file():
+        print(f"The run {resume} has finished already; its report is {resume / 'report.html'}.")
+    elif folder := fit(job, resume or settings.out, bool(resume)):
         print(closing_summary(folder))
 
 
@@ -49,7 +50,28 @@ def _add_own(parser: LightningArgumentParser) -> None:
     )
 
 
-def _data_settings(config: Mapping[str, Any]) -> set[tuple[str, str]]:
-    """Those that shape the model or the split. The photos may move, and a smaller batch may be needed."""
-    settings = {"class_path": config["data"]["class_path"], **config["data"].get("init_args", {})}
-    return {(key, repr(value)) for key, value in settings.items() if key not in _FREE}
+def _check_changes(run: Path, saved: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    """Refuse each new setting that the rest of the run can't honour."""
+    then, now = _flat(saved), _flat(config)
+    changed = [key for key in now if now[key] != then.get(key)]
+    anytime = {*(f"data.{key}" for key in (*_FINDING, "num_workers")), *(f"trainer.{key}" for key in _HARDWARE)}
+    for key in (key for key in changed if key not in anytime or (run / "report.html").is_file()):
+        if (run / "model").is_dir():
+            raise PlantlitError(
+                f"The run {run} has finished training, so --resume can't change its {key}; start a new run with "
+                f"`plantlit fit --config {run / 'config.yaml'}` and the new settings."
+            )
+        if not (key.startswith("trainer.") or key in ("xgboost", "max_error", "data.batch_size")):
+            raise PlantlitError(f"--resume can't change the run's {key}; start a new run for that.")
+        if key == "trainer.max_epochs" and (last := run / "checkpoints" / "last.ckpt").is_file():
+            done = read_checkpoint(last)["epoch"] + 1
+            if 0 <= (now[key] or -1) < done:
+                raise PlantlitError(f"The run {run} has trained for {done} epochs already; ask for at least as many.")
+        if any(run.glob("checkpoints/fold-*.json")) and key != "data.batch_size":
+            raise PlantlitError(f"Some folds have finished, so --resume can't change the run's {key}; start a new run.")
+
+
+def _flat(config: Mapping[str, Any]) -> dict[str, Any]:
+    data = {"class_path": config["data"]["class_path"], **config["data"].get("init_args", {})}
+    flat = {key: value for key, value in config.items() if key not in ("data", "trainer")}
+    return flat | {f"data.{k}": v for k, v in data.items()} | {f"trainer.{k}": v for k, v in config["trainer"].items()}

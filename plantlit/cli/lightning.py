@@ -92,9 +92,7 @@ class Settings(LightningCLI):
         saved = with_names(yaml.safe_load(self.parser.dump(self.config, skip_unset=False)))
         saved["model"].setdefault("init_args", {})
         arguments = saved["data"].get("init_args", {})
-        arguments |= {
-            key: os.path.abspath(os.path.expanduser(arguments[key])) for key in ("root", "labels") if arguments.get(key)
-        }
+        arguments |= {key: _absolute(arguments[key]) for key in ("root", "labels", "label_map") if arguments.get(key)}
         return Job(
             built.data,
             built.model,
@@ -105,6 +103,12 @@ class Settings(LightningCLI):
             built.folds,
             built.max_error,
         )
+
+
+def _absolute(setting: Any) -> Any:
+    if isinstance(setting, list):
+        return list(map(_absolute, setting))
+    return os.path.abspath(os.path.expanduser(setting)) if isinstance(setting, str) else setting
 
 
 def data_parser(command: str) -> PluginParser:

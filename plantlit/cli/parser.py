@@ -3,7 +3,7 @@
 import re
 from typing import Any, NoReturn
 
-from jsonargparse import ArgumentParser
+from jsonargparse import ActionYesNo, ArgumentParser
 
 from plantlit.cli.main import COMMANDS
 from plantlit.errors import PlantlitError, suggest
@@ -53,6 +53,10 @@ def parser_for(command: str) -> Parser:
 
 def add_run(parser: Parser) -> None:
     parser.add_argument("run", help="A run folder, or its model/ folder.")
+
+
+def add_overwrite(parser: Parser) -> None:
+    parser.add_argument("--overwrite", action=ActionYesNo, nargs="?", default=False, help="Replace files that exist.")
 
 
 def add_hardware(parser: Parser) -> None:

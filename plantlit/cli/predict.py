@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from plantlit import ranks
-from plantlit.cli.parser import add_hardware, add_run, hardware, parser_for
+from plantlit.cli.parser import add_hardware, add_overwrite, add_run, hardware, parser_for
 from plantlit.errors import PlantlitError
-from plantlit.files import check_replaceable, stream_csv, write_csv
+from plantlit.files import check_outputs, stream_csv, write_csv
 from plantlit.inference import summary
 from plantlit.inference.predictor import Predictor, columns, unfamiliar_warning
 from plantlit.inference.saved import load_model
@@ -24,15 +24,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("photos", nargs="+", help="Photos, or folders to look through.")
     parser.add_argument("--out", type=str | None, help="A CSV file. By default, standard output.")
     parser.add_argument("--summary", type=str | None, help="A CSV file for the class shares and rates of each folder.")
+    add_overwrite(parser)
     add_hardware(parser)
     config = parser.parse_args(arguments)
     model = load_model(config.run)
     header, tally = columns(model.card.classes), summary.Summary(model.card)
-    if config.out and config.out == config.summary:
-        raise PlantlitError("--out and --summary name the same file; give each its own.")
-    for name, own_header in ((config.out, header), (config.summary, summary.COLUMNS)):
-        if name:
-            check_replaceable(Path(name), own_header)
+    check_outputs([config.out, config.summary], (".csv", ".txt"), config.overwrite)
 
     with _device(hardware(config)) as device:
         stream = Predictor(model, device).stream_on_all_ranks(config.photos)
@@ -57,6 +54,7 @@ def main(arguments: list[str]) -> None:
     lines = [
         ", ".join(f"{count} {status}" for status, count in statuses.most_common()),
         unfamiliar_warning(statuses["unfamiliar"], statuses.total()),
+        statuses["ok"] and model.card.decision.promise,
         model.card.crop.synthetic and "This model learnt from synthetic pictures: it knows no real crop.",
     ]
     print(*filter(None, lines), sep="\n", file=sys.stderr)

@@ -62,10 +62,10 @@ def find_matches(sketches: Sketches, among_first: int | None = None) -> list[Mat
     return [Match(*pair, confirmed) for pair, confirmed in sorted(found.items())]
 
 
-def identical(first: np.void, second: np.void) -> bool:
-    """Whether two sketches differ by no more than saving the photo again would make them."""
-    difference = np.abs(first["grey"].astype(np.int16) - second["grey"]).max()
-    return bool(difference <= 4 and np.abs(first["colour"] - second["colour"]).max() <= 1.5)
+def same_colours(first: np.void, second: np.void) -> bool:
+    """Whether two sketches have one mean colour, but for brightness."""
+    a, b = (sketch["colour"] / max(sketch["colour"].sum(), 1) for sketch in (first, second))
+    return bool(np.abs(a - b).max() <= 0.01)
 
 
 def _discs(sketches: Sketches) -> list[tuple[NDArray[np.int64], Floats]]:

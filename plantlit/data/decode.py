@@ -4,24 +4,36 @@ import math
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, TiffImagePlugin, UnidentifiedImageError
 
+from plantlit.data import formats
 from plantlit.data.manifest import Box
+from plantlit.data.tones import ScaleError, as_rgb, holds_sixteen_bits
 from plantlit.errors import PlantlitError
 
 MAX_PIXELS = 256_000_000
 MAX_BYTES = 1 << 30
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "HEIF")
-SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".heic", ".heif"}
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 
 _LARGE = 40_000_000
 _one_large_at_a_time = threading.Lock()
-_ORIENTATION = 0x0112
+_RAW = "a camera's raw file, of which only a small preview could be read; develop it to JPEG or TIFF"
+_Tag = ExifTags.Base
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
@@ -37,45 +49,64 @@ class UnreadableError(PlantlitError):
         return f"The photo {self.file} can't be read: {self.reason}."
 
 
-def is_photo(file: Path) -> bool:
-    """Whether a file is named as a photo, or else begins as one."""
-    if file.suffix.lower() in SUFFIXES:
-        return True
+@dataclass(frozen=True)
+class Header:
+    size: tuple[int, int]
+    """Of the upright photo."""
+    orientation: int
+    camera: str
+    taken: float
+    """Seconds by the camera's clock, or NaN."""
+
+
+def why_no_photo(file: Path) -> str | None:
+    """None if a file is named as a photo, or else begins as one."""
     try:
-        with _opened(file):
-            return True
-    except UnreadableError:
-        return False
+        with nullcontext() if formats.suffix(file) in formats.PHOTOS else _opened(file):
+            return None
+    except UnreadableError as error:
+        return error.reason
 
 
 def decode(file: Path, at_least: int, box: Box | None = None) -> tuple[Image.Image, tuple[int, int]]:
     """The photo or a box in it, and the photo's full size. JPEGs decode only as large as `at_least` pixels a side."""
     with _opened(file) as image:
-        width, height = _upright_size(image)
-        shortest = min(box[2] - box[0], box[3] - box[1]) if box else min(width, height)
-        scale = at_least / max(shortest, 1)
-        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
-        with _one_large_at_a_time if image.width * image.height > _LARGE else nullcontext():
-            ImageOps.exif_transpose(image, in_place=True)
-            picture = _rgb(image)
+        stored, deep = image.size, holds_sixteen_bits(image)
+        if isinstance(image, JpegImagePlugin.JpegImageFile):  # A HEIC's draft would be its thumbnail.
+            scale = at_least / max(min(box[2] - box[0], box[3] - box[1]) if box else min(stored), 1)
+            image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        with _room_for(image):
+            image.load()
+            orientation = _orientation(image)
+            picture = as_rgb(image, deep)
+            if orientation in _TURNS:
+                picture = picture.transpose(_TURNS[orientation])
+            size = _upright(stored, orientation)
             if box:
-                shrink = picture.width / width
-                left, top, right, bottom = (round(edge * shrink) for edge in box)
-                if right > picture.width + 1 or bottom > picture.height + 1:
-                    raise ValueError("the box lies outside the photo")
+                left, top, right, bottom = (round(edge * picture.width / size[0]) for edge in box)
                 picture = picture.crop((left, top, right, bottom))
             if picture.width * picture.height > _LARGE:
                 picture = picture.reduce(max(1, min(picture.size) // (4 * at_least)))
-            return picture, (width, height)
+            return picture, size
 
 
-def frame(file: Path) -> tuple[tuple[int, int], int]:
-    """A photo's upright size and its EXIF orientation, from the header alone."""
-    with _opened(file) as image:
-        return _upright_size(image), image.getexif().get(_ORIENTATION, 1)
+def header(file: Path) -> Header:
+    with _opened(file) as image, _room_for(image):  # A PNG's EXIF may follow its pixels, so Pillow loads those.
+        orientation, camera, taken = _orientation(image), "", math.nan
+        with suppress(Exception):
+            exif = image.getexif()
+            shot = exif.get_ifd(ExifTags.IFD.Exif)
+            camera = f"{exif.get(_Tag.Make)} {exif.get(_Tag.Model)} {shot.get(_Tag.BodySerialNumber)}"
+            when = datetime.strptime(shot[_Tag.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")
+            taken = when.replace(tzinfo=UTC).timestamp()
+        return Header(_upright(image.size, orientation), orientation, camera, taken)
 
 
-def check_size(file: Path) -> None:
+def check_file(file: Path) -> None:
+    if file.is_symlink() and not file.exists():
+        raise UnreadableError(file, "a link that leads nowhere")
+    if file.is_dir():
+        raise UnreadableError(file, "a folder that can't be opened")
     size = file.stat().st_size
     if not 0 < size <= MAX_BYTES:
         raise UnreadableError(file, f"the file is over the limit of {MAX_BYTES >> 30} GiB" if size else "empty file")
@@ -83,35 +114,64 @@ def check_size(file: Path) -> None:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[Image.Image]:
+    """Whatever goes wrong with the photo, in the caller's block too, is an `UnreadableError`."""
     try:
-        check_size(file)
+        if formats.suffix(file) in formats.RAW:
+            raise UnreadableError(file, _RAW)
+        if formats.suffix(file) in formats.ARCHIVES:
+            raise UnreadableError(file, "an archive; unpack it if it holds photos")
+        check_file(file)
         with Image.open(file, formats=FORMATS) as image:
+            if isinstance(image, TiffImagePlugin.TiffImageFile):
+                _seek_photo(image, file)
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UnreadableError(file, f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except UnidentifiedImageError as error:
-        raise UnreadableError(file, "not a JPEG, PNG, WebP, TIFF, BMP, GIF or HEIC photo") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise UnreadableError(file, getattr(error, "strerror", None) or f"damaged ({str(error).strip()})") from error
+    except UnreadableError:
+        raise
+    except Exception as error:  # Decoders raise errors of every kind on a damaged file.
+        raise UnreadableError(file, _reason(error)) from error
 
 
-def _upright_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow reports a TIFF's size upright already.
-    turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION, 1) in (5, 6, 7, 8)
-    return (image.height, image.width) if turned else image.size
+def _reason(error: Exception) -> str:
+    match error:
+        case Image.DecompressionBombError() | Image.DecompressionBombWarning():
+            return f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+        case UnidentifiedImageError():
+            return "not a JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC photo that can be read"
+        case MemoryError():
+            return "too large for the memory that is free"
+        case ScaleError():
+            return f"{error}; save the whole set in 8 bits, on one scale"
+    return getattr(error, "strerror", None) or f"damaged ({str(error).strip()})"
 
 
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        # `convert` would clip these at 255.
-        values = np.asarray(image, dtype=np.float32)
-        peak = 65535 if image.mode.startswith("I;16") else next((p for p in (1, 255) if values.max() <= p), 65535)
-        image = Image.fromarray((values * (255 / peak)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        image = Image.new("RGB", layer.size, "white")
-        image.paste(layer, mask=layer)
-    image.load()
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _seek_photo(image: TiffImagePlugin.TiffImageFile, file: Path) -> None:
+    """Go past the pages that are marked as reduced. Raw files are TIFFs that start with one, whatever their name."""
+    while image.tag_v2.get(_Tag.NewSubfileType, 0) & 1 and image.tell() + 1 < image.n_frames:
+        image.seek(image.tell() + 1)
+    if image.tag_v2.get(_Tag.NewSubfileType, 0) & 1 or _Tag.DNGVersion in image.tag_v2:
+        raise UnreadableError(file, _RAW)
+    if len(image.getbands()) == 1 and (bands := image.tag_v2.get(_Tag.SamplesPerPixel, 1)) > 2:
+        raise UnreadableError(file, f"it has {bands} bands, and doesn't say which are red, green and blue")
+
+
+@contextmanager
+def _room_for(image: Image.Image) -> Iterator[None]:
+    with _one_large_at_a_time if image.width * image.height > _LARGE else nullcontext():
+        yield
+
+
+def _orientation(image: Image.Image) -> int:
+    """This one tag alone: `exif_transpose` rewrites all of them, and fails on any that is mistyped."""
+    try:
+        # Pillow turns a TIFF upright itself.
+        return 1 if image.format == "TIFF" else int(image.getexif().get(_Tag.Orientation, 1))
+    except MemoryError:
+        raise
+    except Exception:
+        return 1
+
+
+def _upright(size: tuple[int, int], orientation: int) -> tuple[int, int]:
+    return (size[1], size[0]) if orientation in (5, 6, 7, 8) else size

@@ -1,132 +1,141 @@
-"""Deciding which photos must stay together, and which copies must go."""
+"""Deciding which photos must stay together."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from plantlit.data.copies import Match, identical
-from plantlit.data.likeness import ALIKE, Likeness
+from plantlit.data.copies import Match
+from plantlit.data.disjoint import Sets
+from plantlit.data.likeness import ALIKE, Likeness, nearest
 from plantlit.data.manifest import Manifest, Photo
+from plantlit.data.relations import CANDIDATES, Repeats, bursts, coarse, versions
 from plantlit.data.sketches import Sketches, digests_of
-from plantlit.errors import some
+from plantlit.ranks import progress
 
-CONFLICT = "the same photo has different labels"
-LEAK = "copy of the"
-_PRIORITY = {"test": 0, "val": 1, "train": 2, None: 3}
-_SPLIT_WORDS = {"test": "test", "val": "validation", "train": "training"}
-_LINKAGE = ALIKE - 0.1
-
-
-class _Sets:
-    """Disjoint sets of indices that know their members."""
-
-    def __init__(self, size: int, pairs: Iterable[tuple[int, int]] = ()) -> None:
-        self.members = [[index] for index in range(size)]
-        for first, second in pairs:
-            self.join(first, second)
-
-    def join(self, first: int, second: int) -> None:
-        small, large = sorted((self.members[first], self.members[second]), key=len)
-        if small is not large:
-            large += small
-            for index in small:
-                self.members[index] = large
-
-    def name(self, index: int) -> int:
-        return self.members[index][0]
-
-
-def resolve_copies(manifest: Manifest, sketches: Sketches, matches: Sequence[Match]) -> Manifest:
-    """Leave out photos with conflicting labels, and copies across given splits or groups. Name each one's original."""
-    at = {digest: index for index, digest in enumerate(digests_of(sketches))}
-    confirmed = [(match.first, match.second) for match in matches if match.confirmed]
-    same = _Sets(len(at), (pair for pair in confirmed if identical(sketches[pair[0]], sketches[pair[1]])))
-    labels = defaultdict(set)
-    for photo in manifest.photos:
-        labels[same.name(at[photo.digest]), photo.box].add(photo.label)
-
-    def conflict(photo: Photo) -> str | None:
-        found = labels[same.name(at[photo.digest]), photo.box]
-        return f"{CONFLICT} ({some(sorted(found))})" if len(found) > 1 else None
-
-    manifest = manifest.without(conflict)
-    # Pictures that agree in grey but not in label may differ in just what matters, so neither stands for the other.
-    shown = defaultdict(set)
-    for photo in manifest.photos:
-        shown[at[photo.digest]].add("" if photo.box else photo.label)
-    copies = _Sets(len(at), (pair for pair in confirmed if shown[pair[0]] & shown[pair[1]]))
-    originals: dict[int, Photo] = {}
-    for photo in sorted(manifest.photos, key=lambda p: (_PRIORITY[p.split], not p.given_group, len(p.file), p.file)):
-        originals.setdefault(copies.name(at[photo.digest]), photo)
-
-    def crossing(photo: Photo) -> str | None:
-        original = originals[copies.name(at[photo.digest])]
-        if original.split and photo.split != original.split:
-            return f"{LEAK} {_SPLIT_WORDS[original.split]} photo {original.file}"
-        if photo.file != original.file and photo.given_group not in (None, original.given_group) and not photo.split:
-            return f"copy of {original.file}, which is in another group"
-        return None
-
-    manifest = manifest.without(crossing)
-    return manifest.of(replace(p, original=originals[copies.name(at[p.digest])].file) for p in manifest.photos)
-
-
-def count_copies_once(manifest: Manifest) -> Manifest:
-    def repeated(photo: Photo) -> str | None:
-        if photo.split == "train" or counts(photo):
-            return None
-        return f"copy of {photo.original}, which is scored in its place"
-
-    return manifest.without(repeated)
-
-
-def counts(photo: Photo) -> bool:
-    """Whether a photo may be scored: of each set of copies, one is."""
-    return photo.original in ("", photo.file)
+_ROUNDS = 6
+RANK = 3
 
 
 def form_groups(
     manifest: Manifest, sketches: Sketches, matches: Sequence[Match], embeddings: NDArray[np.float16] | None
 ) -> Manifest:
-    """Join given groups, copies and look-alikes. `embeddings` has a row for each sketch."""
-    at = {digest: index for index, digest in enumerate(digests_of(sketches))}
-    sets = _Sets(len(at))
-    firsts: dict[tuple[str, str], int] = {}
-    label, given = [""] * len(at), dict[int, str]()
-    for photo in sorted(manifest.photos, key=lambda photo: (photo.key, photo.path)):
-        index = at[photo.digest]
-        label[index] = photo.label
-        sets.join(index, firsts.setdefault(("copy", photo.original or photo.digest), index))
-        if photo.given_group:
-            given[index] = photo.given_group
-            sets.join(index, firsts.setdefault(("given", photo.given_group), index))
-    _join_look_alikes(sets, label, set(given), matches, embeddings)
-
-    # Names come from content, so that the split doesn't depend on how files are named or listed.
-    digests, names = list(at), dict[int, str]()
-    for index in range(len(at)):
-        if sets.name(index) not in names:
-            members = sets.members[index]
-            names[sets.name(index)] = min((given[m] for m in members if m in given), default=f"g{digests[index][:12]}")
-    return manifest.of(replace(photo, group=names[sets.name(at[photo.digest])]) for photo in manifest.photos)
+    """Join given groups, copies and repeat shots. `embeddings` has a row for each sketch."""
+    digests = digests_of(sketches)
+    at = {digest: index for index, digest in enumerate(digests)}
+    groups = _Groups(manifest.photos, at)
+    for match in matches:
+        groups.link(match.first, match.second)
+    for found in versions(manifest.photos):
+        for first, second in pairwise(sorted(found)):
+            groups.link(at[first], at[second])
+    loose = {}
+    if not all(photo.given_group for photo in manifest.photos):
+        for run in bursts(sketches, groups.labels):
+            for pair in pairwise(run):
+                if not groups.told_apart(*pair):
+                    groups.link(*pair)
+        loose = _link_repeat_shots(groups, sketches, embeddings)
+    names = groups.names(digests, loose)
+    links = sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b])
+    return replace(manifest.of(replace(p, group=names[at[p.digest]]) for p in manifest.photos), links=tuple(links))
 
 
-def _join_look_alikes(
-    sets: _Sets, label: list[str], given: set[int], matches: Sequence[Match], embeddings: NDArray[np.float16] | None
-) -> None:
-    """The most alike go first. Two groups join only if they are alike as wholes and stay small, so nothing chains."""
-    likeness = None if embeddings is None else Likeness(embeddings, label)
-    links = [(2.0 + match.confirmed, match.first, match.second) for match in matches]
-    sizes = Counter(label)
-    for cosine, first, second in sorted(links + (likeness.pairs() if likeness else []), key=lambda link: -link[0]):
-        a, b = sets.members[first], sets.members[second]
-        limit = max(2, min(max(12, len(label) // 100), sizes[label[first]] // 5))
-        if a is b or not (label[first] and label[second]) or len(a) + len(b) > limit:
-            continue
-        if given.intersection(a) and given.intersection(b):
-            continue
-        if cosine > 1.5 or (likeness and likeness.between(a, b) >= _LINKAGE):
-            sets.join(first, second)
+class _Groups:
+    """Over the distinct files, by index. Label 0 is that of a file which isn't used."""
+
+    def __init__(self, photos: Sequence[Photo], at: dict[str, int]) -> None:
+        self.sets, self.labels = Sets(len(at)), [0] * len(at)
+        self.refused: set[tuple[int, int]] = set()
+        self._given: dict[int, str] = {}
+        numbers = {label: number for number, label in enumerate(sorted({photo.label for photo in photos}), 1)}
+        firsts: dict[tuple[str, str], int] = {}
+        for photo in sorted(photos, key=lambda photo: (photo.key, photo.path)):
+            index = at[photo.digest]
+            self.labels[index] = numbers[photo.label]
+            self.sets.join(index, firsts.setdefault(("copy", photo.original or photo.digest), index))
+            if photo.given_group:
+                self._given[index] = photo.given_group
+                self.sets.join(index, firsts.setdefault(("given", photo.given_group), index))
+        self._named = {self.sets.name(index) for index in self._given}
+        self._sizes = Counter(self.labels)
+
+    def told_apart(self, first: int, second: int) -> bool:
+        """Whether the user has named the group of both, which counts for more than how alike they look."""
+        return first in self._given and second in self._given
+
+    def link(self, first: int, second: int) -> None:
+        """Two given groups stay two, and no group grows past half its class. The link is then kept for the split."""
+        a, b = self.sets.members[first], self.sets.members[second]
+        if a is b or not (self.labels[first] and self.labels[second]):
+            return
+        named = (a[0] in self._named) + (b[0] in self._named)
+        if named == 2 or len(a) + len(b) > max(2, *(self._sizes[self.labels[one]] // 2 for one in (first, second))):
+            self.refused.add((min(first, second), max(first, second)))
+            return
+        self.sets.join(first, second)
+        if named:
+            self._named.add(self.sets.name(first))
+
+    def names(self, digests: Sequence[str], loose: dict[int, int]) -> list[str]:
+        """From content, so that the split doesn't depend on how files are named or listed.
+
+        A photo on its own goes with its `loose` look-alike, and changes no other photo's group by that: so weak a
+        link comes and goes as photos are added.
+        """
+        own: dict[int, str] = {}
+        for members in (members for index, members in enumerate(self.sets.members) if members[0] == index):
+            given = (self._given[member] for member in members if member in self._given)
+            own |= dict.fromkeys(members, min(given, default=f"g{digests[min(members)][:12]}"))
+        alone = {a: b for a, b in loose.items() if len(self.sets.members[a]) == 1 and a not in self._given}
+        paired = {a: own[min(a, b)] for a, b in alone.items() if alone.get(b) == a}
+        own |= paired
+        own |= {a: own[b] for a, b in alone.items() if b not in alone or b in paired}
+        return [own[index] for index in range(len(digests))]
+
+
+def _link_repeat_shots(groups: _Groups, sketches: Sketches, embeddings: NDArray[np.float16] | None) -> dict[int, int]:
+    """Link each photo to those of its class that repeat it. Returns the nearest of each that is loosely like one."""
+    points, labels = (
+        coarse(sketches) if embeddings is None else torch.from_numpy(embeddings),
+        torch.tensor(groups.labels),
+    )
+    likeness, loose = Likeness.of(points, labels), dict[int, int]()
+    repeats = Repeats(sketches, math.inf if embeddings is None else likeness.sure)
+    for label in progress(sorted(set(groups.labels) - {0}), "Grouping", unit="class"):
+        members = (labels == label).nonzero()[:, 0].tolist()
+        units, asking, judged = (
+            likeness.units(points[members], label),
+            list(range(len(members))),
+            set[tuple[int, int]](),
+        )
+        # The frames of a burst are each other's nearest, so those that found any ask again, beyond their new group.
+        for turn in range(_ROUNDS):
+            names = torch.tensor([groups.sets.name(index) for index in members])
+            found = nearest(units[asking] if turn else units, units, CANDIDATES, (names[asking], names))
+            pairs = {
+                (members[min(a, b)], members[max(a, b)]): cosine
+                for a, near in zip(asking, found, strict=True)
+                for cosine, b in near
+            }
+            if embeddings is not None and not turn:
+                loose |= {
+                    members[a]: members[near[0][1]]
+                    for a, near in enumerate(found)
+                    if near and near[0][0] >= ALIKE and a in [b for _, b in found[near[0][1]][:RANK]]
+                }
+            grown: set[int] = set()
+            for pair in sorted(pairs.keys() - judged, key=lambda pair: (-pairs[pair], pair)):
+                apart = groups.sets.name(pair[0]) != groups.sets.name(pair[1])
+                if apart and not groups.told_apart(*pair) and repeats(pair[0], pair[1], pairs[pair]):
+                    groups.link(*pair)
+                    grown.update(pair)
+            judged |= pairs.keys()
+            changed = set(map(groups.sets.name, grown))
+            asking = [at for at, index in enumerate(members) if groups.sets.name(index) in changed]
+    return loose

@@ -1,27 +1,24 @@
 """The list of labelled photos that every later step works on."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Box = tuple[int, int, int, int]
 
-_SPLIT_NAMES: dict[str, Split] = {
-    "train": "train",
-    "training": "train",
-    "val": "val",
-    "valid": "val",
-    "validation": "val",
-    "test": "test",
-    "testing": "test",
-}
+NO_FILE = "no such file"
+_BOXED = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
 
 
-def split_named(name: str) -> Split | None:
-    return _SPLIT_NAMES.get(name.strip().casefold())
+def parse_path(path: str) -> tuple[str, Box | None]:
+    """A sample's path, as its file and its box."""
+    if found := _BOXED.fullmatch(path):
+        return found[1], (int(found[2]), int(found[3]), int(found[4]), int(found[5]))
+    return path, None
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +45,11 @@ class Photo:
         return f"{self.file}#{','.join(map(str, self.box))}" if self.box else self.file
 
     @property
+    def counts(self) -> bool:
+        """Whether it may be scored: of each set of copies, one is."""
+        return self.original in ("", self.file)
+
+    @property
     def key(self) -> str:
         """Names the sample by its content alone."""
         return hashlib.sha256(f"{self.digest}{self.box}".encode()).hexdigest() if self.box else self.digest
@@ -56,10 +58,12 @@ class Photo:
 @dataclass(frozen=True)
 class Manifest:
     photos: tuple[Photo, ...] = ()
-    skipped: tuple[tuple[str, str], ...] = field(default=())
+    skipped: tuple[tuple[str, str], ...] = ()
     """The path of each photo left out, and the reason."""
     notes: tuple[str, ...] = ()
     """Sentences that the user should read."""
+    links: tuple[tuple[str, str], ...] = ()
+    """The digests of related photos that couldn't be put in one group."""
 
     @property
     def classes(self) -> list[str]:
@@ -78,4 +82,12 @@ class Manifest:
         """Leave out, and list, each photo for which there is a reason."""
         judged = [(photo, reason(photo)) for photo in self.photos]
         skipped = tuple((photo.path, why) for photo, why in judged if why)
-        return Manifest(tuple(photo for photo, why in judged if not why), self.skipped + skipped, self.notes)
+        return replace(self, photos=tuple(photo for photo, why in judged if not why), skipped=self.skipped + skipped)
+
+    def left_out(self) -> dict[str, str]:
+        """Each path that isn't used, once, with all its reasons."""
+        used, reasons = {photo.path for photo in self.photos}, dict[str, dict[str, None]]()
+        for path, reason in sorted(self.skipped):
+            if path not in used:
+                reasons.setdefault(path, {})[reason] = None
+        return {path: "; ".join(found) for path, found in reasons.items()}

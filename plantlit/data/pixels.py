@@ -10,14 +10,14 @@ import numpy as np
 import PIL
 
 from plantlit.data.cache import Cache
-from plantlit.data.decode import UnreadableError, check_size
+from plantlit.data.decode import UnreadableError, check_file
 from plantlit.data.geometry import Geometry, Pixels
 from plantlit.data.manifest import Manifest, Photo
 from plantlit.errors import PlantlitError
 from plantlit.machine import threaded
 from plantlit.ranks import progress, shared_out
 
-DECODER = (1, PIL.__version__)
+DECODER = (2, PIL.__version__)
 """Part of every cache key. Raise the number when decoding or a geometry gives other pixels."""
 
 
@@ -64,7 +64,7 @@ def with_digests(manifest: Manifest, root: Path) -> Manifest:
 
 def _digest(file: Path) -> str:
     try:
-        check_size(file)
+        check_file(file)
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
     except OSError as error:

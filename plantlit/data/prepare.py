@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plantlit.data.copies import Match, find_matches
-from plantlit.data.groups import count_copies_once, form_groups, resolve_copies
+from plantlit.data.groups import form_groups
+from plantlit.data.leaks import resolve_copies
 from plantlit.data.manifest import Manifest, Photo
 from plantlit.data.sketches import Sketches, distinct_files, sketch_all
-from plantlit.data.splits import check_split, split_photos
+from plantlit.data.splits import check_split, split_apart, split_photos
 from plantlit.errors import PlantlitError, some
 from plantlit.ranks import decided_by_first
 
@@ -47,12 +48,14 @@ def survey(hashed: Manifest, root: Path, embed: Embed | None) -> Survey:
         return form_groups(resolve_copies(readable, sketches, matches), sketches, matches, embeddings), matches
 
     grouped, matches = decided_by_first(group)
+    if lost := sorted(set(hashed.classes) - set(grouped.classes)):
+        grouped = grouped.noting(f"No photo of {some(lost, 20)} can be used; skipped.csv says why.")
     return Survey(readable, grouped, sketches, matches)
 
 
 def grouped_split(hashed: Manifest, root: Path, embed: Embed | None, val: float, test: float, seed: int) -> Manifest:
     grouped = check_classes(survey(hashed, root, embed).grouped, root)
-    return check_split(count_copies_once(split_photos(grouped, val, test, seed)))
+    return check_split(split_apart(grouped, val, test, seed))
 
 
 def random_split(hashed: Manifest, root: Path, val: float, test: float, seed: int) -> Manifest:

@@ -1,5 +1,6 @@
 """A small grey sketch of each photo, by which its copies are recognised."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -10,22 +11,32 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from plantlit.data.cache import Cache
-from plantlit.data.decode import UnreadableError, frame
+from plantlit.data.decode import Header, UnreadableError, header
 from plantlit.data.geometry import Geometry
-from plantlit.data.manifest import Manifest, Photo
+from plantlit.data.manifest import Box, Manifest, Photo
 from plantlit.data.pixels import DECODER, PixelCache
 from plantlit.machine import threaded
 from plantlit.ranks import progress, shared_out
 
 SIDE = 56
-SKETCH = np.dtype([("grey", "u1", (SIDE, SIDE)), ("size", "<u4", 2), ("colour", "<f4", 3), ("digest", "S64")])
+SKETCH = np.dtype(
+    [
+        ("grey", "u1", (SIDE, SIDE)),
+        ("size", "<u4", 2),
+        ("colour", "<f4", 3),
+        ("digest", "S64"),
+        ("camera", "<i8"),
+        ("taken", "<f8"),
+    ]
+)
 Sketches = NDArray[np.void]
 
 
-def sketch(pixels: NDArray[np.uint8], size: tuple[int, int], digest: str) -> Sketches:
-    """From the whole frame's pixels and the photo's width and height."""
+def sketch(pixels: NDArray[np.uint8], photo: Header, digest: str) -> Sketches:
+    """From the whole frame's pixels."""
     small = Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BOX)
-    return np.array((np.asarray(small.convert("L")), size, np.asarray(small).mean((0, 1)), digest), SKETCH)
+    grey, colour = np.asarray(small.convert("L")), np.asarray(small).mean((0, 1))
+    return np.array((grey, photo.size, colour, digest, zlib.crc32(ascii(photo.camera).encode()), photo.taken), SKETCH)
 
 
 def sketch_all(manifest: Manifest, root: Path) -> tuple[Manifest, Sketches]:
@@ -39,7 +50,16 @@ def sketch_all(manifest: Manifest, root: Path) -> tuple[Manifest, Sketches]:
         else:
             joined += result
     sketcher.prune()
-    return manifest.without(lambda photo: reasons.get(photo.digest)), np.frombuffer(joined, SKETCH)
+    sketches = np.frombuffer(joined, SKETCH)
+    sizes = dict(zip(digests_of(sketches), sketches["size"].tolist(), strict=True))
+    readable = manifest.without(lambda photo: reasons.get(photo.digest) or _box_fault(photo.box, sizes[photo.digest]))
+    used = {photo.digest for photo in readable.photos}
+    return readable, sketches if len(used) == len(sketches) else sketches[[digest in used for digest in sizes]]
+
+
+def _box_fault(box: Box | None, size: list[int]) -> str | None:
+    fits = box is None or (box[0] < box[2] <= size[0] + 1 and box[1] < box[3] <= size[1] + 1)
+    return None if fits else "the box is empty, or lies outside the photo"
 
 
 def sketches_of(photos: Iterable[Photo], root: Path) -> Sketches:
@@ -63,7 +83,7 @@ class _Sketcher:
     def read(self, photo: Photo) -> bytes:
         stored = self._cache.get(photo.digest)
         if stored is None:
-            stored = sketch(self._pixels[photo], frame(self._pixels.root / photo.file)[0], photo.digest).tobytes()
+            stored = sketch(self._pixels[photo], header(self._pixels.root / photo.file), photo.digest).tobytes()
             self._cache.put(photo.digest, stored)
         return stored
 

@@ -1,92 +1,127 @@
-"""Stratified, grouped, seeded splits: a pure function of the photos, their groups and the seed."""
+"""Seeded splits in whole groups. A group's side follows from its name and the seed, so it outlasts new photos."""
 
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from itertools import accumulate
 
-from plantlit.data.groups import counts
+from plantlit.data.classes import class_key
+from plantlit.data.leaks import count_copies_once, keep_apart
 from plantlit.data.manifest import Manifest, Photo, Split
 from plantlit.errors import PlantlitError, some, suggest
 
-Part = TypeVar("Part")
+_SCORED: tuple[Split, ...] = ("test", "val")
+_EXACT_UP_TO = 40
+_LEEWAY = 0.4
 
 
-def deal(photos: Sequence[Photo], shares: Mapping[Part, float], seed: int) -> dict[str, Part]:
-    """Give each group a part, keeping each class near the shares. Parts get their first photos in the order given."""
-    groups: dict[str, Counter[str]] = defaultdict(Counter)
-    for photo in photos:
-        groups[photo.group][photo.label] += counts(photo)
-    totals: Counter[str] = Counter()
-    to_come: Counter[str] = Counter()
-    for held in groups.values():
-        totals.update(held)
-        to_come.update(held.keys())
-    spread = to_come.copy()
-    parts = [part for part, share in shares.items() if share > 0]
-    have: dict[Part, Counter[str]] = {part: Counter() for part in parts}
-    dealt = {}
+def sides(photos: Sequence[Photo], val: float, test: float, seed: int) -> dict[str, Split]:
+    """Each group draws a lot from 0 to 1: the lowest are tested, and the next validated.
 
-    def order(group: str) -> tuple[int, bool, bytes]:
-        held = groups[group]
-        # Groups with a scarce class go while there is still a choice, and bulky ones while there is room.
-        bulky = any(count > totals[label] / 10 for label, count in held.items())
-        return min(2 * len(parts), *map(spread.get, held)), not bulky, _lot(seed, group)  # type: ignore[type-var,return-value]
+    In a small class chance could leave a side empty, so there the lines between the sides move as far as they must.
+    That keeps the order of the lots, so a new photo moves only a neighbour of a line.
+    """
+    held = _held(photos)
+    lots = {group: _lot(seed, group) for group in held}
+    of_class = defaultdict(list)
+    for group, counts in held.items():
+        for label in counts:
+            of_class[label].append(group)
+    placed: dict[str, Split] = {}
+    shares: list[tuple[Split, float, float]] = [("test", test, test), ("val", val, test + val)]
+    # Classes in few groups go while there is still a choice.
+    for label in sorted(of_class, key=lambda label: (len(of_class[label]), label)):
+        sizes = {group: held[group][label] for group in of_class[label]}
+        total, have = sum(sizes.values()), Counter[Split]()
+        for group in sizes.keys() & placed.keys():
+            have[placed[group]] += sizes[group]
+        # A group that holds much of its class is learnt from, while there are others.
+        free = sorted(sizes.keys() - placed.keys(), key=lambda group: (sizes[group] > total / 3, lots[group]))
+        for side, share, line in (entry for entry in shares if entry[1] > 0):
+            spare = len(free) - ("train" not in have) - (side == "test" and val > 0 and "val" not in have)
+            reached = list(accumulate((sizes[group] for group in free[: max(0, spare)]), initial=have[side]))
+            leeway = _LEEWAY * share * max(0, total - _EXACT_UP_TO)
+            drawn = sum(lots[group] < line for group in free)
+            count = min(
+                range(len(reached)),
+                key=lambda n: (not reached[n], round(max(leeway, abs(reached[n] - share * total)), 6), abs(n - drawn)),
+            )
+            placed |= dict.fromkeys(free[:count], side)
+            free = free[count:]
+        placed |= dict.fromkeys(free, "train")
+    for groups in of_class.values():  # The groups that a class shares with others may all have been held out.
+        if all(placed[group] != "train" for group in groups):
+            placed[max(groups, key=lots.__getitem__)] = "train"
+    return placed
 
-    def merit(part: Part, held: Counter[str], lot: bytes) -> tuple[int, int, float]:
-        urgent = [
-            label
-            for label in held
-            if label not in have[part] and part in [p for p in parts if label not in have[p]][: to_come[label]]
-        ]
-        forced = [label for label in urgent if to_come[label] <= sum(label not in have[p] for p in parts)]
-        last_chance = sum(to_come[label] == 1 for label in forced) if part == parts[0] else 0
-        # The fall in the squared distance from the wanted counts, relative to them.
-        gain = sum(
-            count * (2 * (want - have[part][label]) - count) / (want * totals[label])
-            for label, count in held.items()
-            if (want := shares[part] * totals[label])
-        )
-        return last_chance, len(forced), gain + 1e-12 * lot[parts.index(part) % len(lot)]
 
-    for group in sorted(groups, key=order):
-        held, lot = groups[group], _lot(seed, group)
-        dealt[group] = best = max(parts, key=lambda part: merit(part, held, lot))
-        have[best].update(held)
-        to_come.subtract(held.keys())
+def deal(photos: Sequence[Photo], parts: int, seed: int) -> dict[str, int]:
+    """Give each group one of some equal parts, for cross-validation: the one that most lacks its classes."""
+    held, have, dealt = _held(photos), [Counter[str]() for _ in range(parts)], {}
+    totals = Counter(photo.label for photo in photos)
+    for group in sorted(held, key=lambda group: (-held[group].total(), _lot(seed, group))):
+        crowding = [sum(n * has[label] / totals[label] for label, n in held[group].items()) for has in have]
+        dealt[group] = part = min(range(parts), key=lambda part: (crowding[part], have[part].total()))
+        have[part].update(held[group])
     return dealt
 
 
-def _lot(seed: int, group: str) -> bytes:
-    return hashlib.sha256(f"{seed} {group}".encode(errors="replace")).digest()
+def _held(photos: Sequence[Photo]) -> Mapping[str, Counter[str]]:
+    """Each group's count of each class, without copies."""
+    held: dict[str, Counter[str]] = defaultdict(Counter)
+    for photo in photos:
+        held[photo.group][photo.label] += photo.counts
+    return held
+
+
+def _lot(seed: int, group: str) -> float:
+    return int.from_bytes(hashlib.sha256(f"{seed} {class_key(group)}".encode(errors="replace")).digest()[:6]) / 2**48
 
 
 def split_photos(manifest: Manifest, val: float, test: float, seed: int) -> Manifest:
     """Keep the split that was given, and cut what it lacks from the training photos."""
-    fixed = {photo.group: photo.split for photo in sorted(manifest.photos, key=lambda p: p.split or "") if photo.split}
     given = {photo.split for photo in manifest.photos}
-    shares: dict[Split, float] = {"train": 1, "val": val * ("val" not in given), "test": test * ("test" not in given)}
-    shares["train"] -= shares["val"] + shares["test"]
-    free = [photo for photo in manifest.photos if (photo.split or fixed.get(photo.group, "train")) == "train"]
-    dealt = deal(free, shares, seed)
+    free = [photo for photo in manifest.photos if photo.split in (None, "train")]
+    placed = sides(free, val * ("val" not in given), test * ("test" not in given), seed)
+    return manifest.of(replace(p, split=placed[p.group]) if p.split in (None, "train") else p for p in manifest.photos)
 
-    def place(photo: Photo) -> Split:
-        given = photo.split or fixed.get(photo.group) or "train"
-        return dealt[photo.group] if given == "train" else given
 
-    return manifest.of(replace(photo, split=place(photo)) for photo in manifest.photos)
+def split_apart(manifest: Manifest, val: float, test: float, seed: int) -> Manifest:
+    """As `split_photos`, without the photos that would tie a scored side to another."""
+    given = {photo.split for photo in manifest.photos}
+    learnable = {photo.label for photo in manifest.photos if photo.split in (None, "train")}
+    for side in (side for side in _SCORED if side in given):
+        manifest = keep_apart(manifest, side, given=True)
+    if lost := sorted(learnable - {photo.label for photo in manifest.photos if photo.split in (None, "train")}):
+        raise PlantlitError(
+            f"In the split that you gave, every training photo of {some(lost)} is a repeat shot of a held-out photo, "
+            "or of one group with it, so a score would flatter the model. Mend the split or the groups, or accept that "
+            "with --data.split random."
+        )
+    manifest = split_photos(manifest, val, test, seed)
+    for side in (side for side in _SCORED if side not in given):
+        manifest = keep_apart(manifest, side, given=False)
+    return count_copies_once(manifest)
 
 
 def with_test_groups(manifest: Manifest, names: Sequence[str]) -> Manifest:
-    groups = {photo.given_group for photo in manifest.photos if photo.given_group}
+    groups = {class_key(photo.given_group): photo.given_group for photo in manifest.photos if photo.given_group}
     if not groups:
-        raise PlantlitError("--data.test_groups needs groups; name a column of the table with --data.group_column.")
-    if unknown := [name for name in names if name not in groups]:
-        raise PlantlitError(f"There is no group named {unknown[0]!r} to test on; {suggest(unknown[0], groups)}")
-    if any(photo.split for photo in manifest.photos):
-        raise PlantlitError("--data.test_groups can't be used with a split that the table gives; drop one of them.")
-    return manifest.of(replace(p, split="test") if p.given_group in names else p for p in manifest.photos)
+        raise PlantlitError(
+            "--data.test_groups needs groups; name a column of the table with --data.group_column, or a level of "
+            "folders with --data.group_level."
+        )
+    if unknown := [name for name in names if class_key(name) not in groups]:
+        raise PlantlitError(
+            f"There is no group named {unknown[0]!r} to test on; {suggest(unknown[0], groups.values())}"
+        )
+    if manifest.part("test"):
+        raise PlantlitError(
+            "--data.test_groups can't be used where the table or the folders give the test photos; drop one of them."
+        )
+    tested = {groups[class_key(name)] for name in names}
+    return manifest.of(replace(p, split="test") if p.given_group in tested else p for p in manifest.photos)
 
 
 def check_split(manifest: Manifest) -> Manifest:
@@ -96,7 +131,8 @@ def check_split(manifest: Manifest) -> Manifest:
         raise PlantlitError(f"The training photos hold under two classes ({some(trained) or 'none'}); add more.")
     if not validated:
         raise PlantlitError(
-            "No photos are left for validation: a class needs at least three that aren't copies or of one group."
+            "No photos are left for validation: a class needs at least three that aren't copies, repeat shots or of "
+            "one group."
         )
     notes = []
     if missing := sorted(set(manifest.classes) - trained):
@@ -107,14 +143,6 @@ def check_split(manifest: Manifest) -> Manifest:
         notes.append(f"Trained on but unscored, with no photo in the test split: {some(missing, 20)}.")
     if missing := sorted(trained - validated):
         notes.append(f"No validation photo shows {some(missing, 20)}.")
-    sides = defaultdict(set)
-    for photo in manifest.photos:
-        sides[photo.group].add(photo.split)
-    if across := sum(len(sides[photo.group]) > 1 for photo in manifest.part("test")):
-        notes.append(
-            f"In the split that you gave, {across} of {len(manifest.part('test'))} test photos share a group or a "
-            "look-alike with another split, so the score may be inflated."
-        )
     return manifest.noting(*notes)
 
 
@@ -129,18 +157,20 @@ def folds(manifest: Manifest, count: int | str, val: float, seed: int) -> dict[s
             )
         fold_of = {name: name for name in names}
     elif isinstance(count, int) and 2 <= count <= len(names):
-        fold_of = deal(photos, {str(fold + 1): 1 / count for fold in range(count)}, seed)
+        fold_of = {group: str(part + 1) for group, part in deal(photos, count, seed).items()}
     else:
         raise PlantlitError(f"--folds must be `group`, or from 2 to the {len(names)} groups here, not {count}.")
     result = {}
     for fold in sorted(set(fold_of.values())):
         rest = [photo for photo in photos if fold_of[photo.group] != fold]
-        inner = deal(rest, {"train": 1 - val, "val": val}, seed)
+        inner = sides(rest, val, 0, seed)
         if "val" not in inner.values():  # A single field is left: validate inside it.
             rest = [replace(photo, group=photo.original or photo.digest) for photo in rest]
-            inner = deal(rest, {"train": 1 - val, "val": val}, seed)
-        placed = [replace(photo, split="val" if inner[photo.group] == "val" else "train") for photo in rest]
+            inner = sides(rest, val, 0, seed)
+        placed = [replace(photo, split=inner[photo.group]) for photo in rest]
         placed += [replace(photo, split="test") for photo in photos if fold_of[photo.group] == fold]
-        result[fold] = Manifest(tuple(photo for photo in placed if photo.split == "train" or counts(photo)))
-        check_split(result[fold])
-    return result
+        apart = Manifest(tuple(placed), links=manifest.links)
+        for side in _SCORED:
+            apart = keep_apart(apart, side, given=False)
+        result[fold] = check_split(count_copies_once(apart))
+    return {fold: plan for fold, plan in result.items() if plan.part("test")}

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from plantlit.data.groups import CONFLICT, LEAK, counts
-from plantlit.data.manifest import Photo
+from plantlit.data.leaks import CONFLICT, LEAK, RELATED, keep_apart
+from plantlit.data.manifest import Manifest, Photo
 from plantlit.data.prepare import Survey
 from plantlit.data.splits import deal
 from plantlit.embeddings.forward import Embeddings
@@ -53,27 +53,24 @@ class Shortcut:
         return f"{self.name} alone predicts {self.accuracy:.0%} of the labels, against {self.chance:.0%} by chance."
 
 
-def file_findings(found: Survey, not_listed: int) -> Iterator[Finding]:
-    """`not_listed` counts the first of the skipped photos: those left out before any file was read."""
+def file_findings(found: Survey, listed: Manifest) -> Iterator[Finding]:
+    """`listed` is the photos before any was read."""
     labels = {photo.path: photo.label for photo in found.readable.photos}
-    for index, (path, reason) in enumerate(found.grouped.skipped):
-        kind: Kind = "left_out" if index < not_listed else "unreadable" if path not in labels else "copy"
-        kind = "conflict" if reason.startswith(CONFLICT) else "leak" if reason.startswith(LEAK) else kind
-        yield Finding(
-            kind, path, labels.get(path, ""), reason.partition(" photo ")[2] if kind == "leak" else "", detail=reason
-        )
+    apart, unlabelled = keep_apart(keep_apart(found.grouped, "test", True), "val", True), listed.left_out()
+    for path, reason in apart.left_out().items():
+        kind: Kind = "copy" if path in labels else "left_out" if path in unlabelled else "unreadable"
+        kind = "conflict" if reason.startswith(CONFLICT) else "leak" if reason.startswith((LEAK, RELATED)) else kind
+        other = reason.partition(" photo ")[2] if kind == "leak" else ""
+        yield Finding(kind, path, labels.get(path, ""), other, detail=reason)
     members = defaultdict(list)
-    for photo in found.grouped.photos:
-        if counts(photo):
+    for photo in apart.photos:
+        if photo.counts:
             members[photo.group].append(photo)
         else:
             yield Finding("copy", photo.path, photo.label, photo.original, detail="confirmed on its pixels")
     for first, *others in members.values():
         for photo in others:
-            if photo.split != first.split and photo.split and first.split:
-                detail = f"in {photo.split}, but of one group with a photo in {first.split}"
-                yield Finding("leak", photo.path, photo.label, first.path, detail=detail)
-            elif photo.file != first.file and not photo.given_group:
+            if photo.file != first.file and not photo.given_group:
                 yield Finding(
                     "look_alike", photo.path, photo.label, first.path, detail="kept on the same side of a split"
                 )
@@ -92,7 +89,7 @@ def mislabel_findings(photos: Sequence[Photo], embeddings: Embeddings, seed: int
     """Photos that a head which never saw their group puts in another class, the surest first."""
     names, indices = np.unique([photo.label for photo in photos], return_inverse=True)
     labels, rows = torch.from_numpy(indices), torch.from_numpy(embeddings)
-    fold_of = deal(photos, dict.fromkeys(range(2 * _FOLDS), 1 / (2 * _FOLDS)), seed)
+    fold_of = deal(photos, 2 * _FOLDS, seed)
     tenth = torch.tensor([fold_of[photo.group] for photo in photos])
     probabilities = functional.one_hot(labels, len(names)).float()
     for fold in progress(range(_FOLDS), "Checking labels", unit="fold"):

@@ -36,22 +36,25 @@ def scores(true: Indices, predicted: Indices, classes: Sequence[str]) -> Scores:
     return {
         "n": len(true),
         "accuracy": float(hits.sum() / len(true)) if len(true) else None,
-        "macro_f1": float(_macro_f1(hits, support + claimed)) if len(true) else None,
+        "macro_f1": _macro_f1(hits, support, claimed) if len(true) else None,
         "per_class": per_class,
         "confusion": confusion.tolist(),
     }
 
 
-def _macro_f1(hits: NDArray[Any], both: NDArray[Any]) -> NDArray[Any]:
-    """Over the classes that are true or predicted at least once, along the last axis."""
-    return (2 * hits / np.maximum(both, 1)).sum(-1) / (both > 0).sum(-1)  # type: ignore[no-any-return]
+def _macro_f1(hits: NDArray[Any], support: NDArray[Any], claimed: NDArray[Any]) -> float:
+    """Over the classes that have photos: one that has none can't be scored, however often it is predicted."""
+    scored = support > 0
+    return float((2 * hits[scored] / (support + claimed)[scored]).mean())
 
 
 def accuracy_interval(right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[float, float]:
-    """Wilson's 95% interval, on as many independent photos as the groups are worth."""
+    """Wilson's 95% interval, on as many independent photos as the groups are worth. One says nothing of others."""
     _, group = np.unique(groups, return_inverse=True)
     sizes, accuracy, worth = np.bincount(group), float(right.mean()), float(len(right))
-    if 1 < len(sizes) < len(right):
+    if len(sizes) == 1:
+        return 0.0, 1.0
+    if len(sizes) < len(right):
         variance = np.square(np.bincount(group, right) - accuracy * sizes).sum() / len(right) ** 2
         variance *= len(sizes) / (len(sizes) - 1)
         # With no errors to tell from, assume the worst: that a group's photos stand and fall together.
@@ -63,14 +66,16 @@ def accuracy_interval(right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[
 def macro_f1_interval(true: Indices, predicted: Indices, groups: Sequence[str]) -> tuple[float, float]:
     """A 95% bootstrap over groups. That sees no doubt without errors, so it is at least as wide as accuracy's."""
     names, group = np.unique(groups, return_inverse=True)
-    hits, both = np.zeros((2, len(names), max(true.max(), predicted.max()) + 1))
+    if len(names) == 1:
+        return 0.0, 1.0
+    counts = hits, support, claimed = np.zeros((3, len(names), max(true.max(), predicted.max()) + 1))
     np.add.at(hits, (group, true), true == predicted)
-    for side in (true, predicted):
-        np.add.at(both, (group, side), 1)
+    np.add.at(support, (group, true), 1)
+    np.add.at(claimed, (group, predicted), 1)
     random = np.random.default_rng(0)
     draws = (np.bincount(random.integers(len(names), size=len(names)), minlength=len(names)) for _ in range(_RESAMPLES))
-    low, high = np.percentile([_macro_f1(draw @ hits, draw @ both) for draw in draws], [2.5, 97.5])
-    point, accuracy = float(_macro_f1(hits.sum(0), both.sum(0))), float((true == predicted).mean())
+    low, high = np.percentile([_macro_f1(*(draw @ counts)) for draw in draws], [2.5, 97.5])
+    point, accuracy = _macro_f1(*counts.sum(1)), float((true == predicted).mean())
     least, most = accuracy_interval(true == predicted, groups)
     return max(0.0, min(float(low), point - (accuracy - least))), min(1.0, max(float(high), point + most - accuracy))
 

@@ -11,7 +11,7 @@ from plantlit.errors import PlantlitError
 from plantlit.evaluation import figures
 from plantlit.evaluation.gradcam import explained
 from plantlit.evaluation.metrics import Scores
-from plantlit.evaluation.pages import write_page
+from plantlit.evaluation.pages import percent, write_page
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import write_text
 from plantlit.inference.model import Model
@@ -52,11 +52,26 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
         figures=drawn,
         mistakes=_mistakes(model, answers, root),
         counts=Counter(photo.split for photo in manifest.photos),
-        skipped=manifest.skipped[:_LISTED],
-        skipped_count=len(manifest.skipped),
+        skipped=list(manifest.left_out().items())[:_LISTED],
+        interval=interval_words(scores),
+        scored_classes=scored_classes(scores),
         credits=[backbone.credit for backbone in model.network.backbones()],
         versions={name: version(name) for name in ("plantlit", "torch", "lightning", "timm")},
     )
+
+
+def interval_words(scores: Scores) -> str:
+    low, high = map(percent, scores.get("one_group", scores)["accuracy_interval"])
+    if "one_group" not in scores:
+        return f"95% interval {low} to {high}"
+    name = f"the group {name!r}" if (name := scores["one_group"]["name"]) else "this one group"
+    return f"95% interval {low} to {high} for {name} alone: one field or group says nothing of others"
+
+
+def scored_classes(scores: Scores) -> str:
+    """What follows a macro F1 that leaves classes out."""
+    scored, classes = sum(row["n"] > 0 for row in scores["per_class"].values()), len(scores["per_class"])
+    return f" over the {scored} scored classes of {classes}" * (scored < classes)
 
 
 def _mistakes(model: Model, answers: Answers, root: Path) -> list[tuple[object, ...]]:

@@ -60,12 +60,18 @@ class Answers:
         groups = [photo.group or photo.path for photo in self.photos]
         statuses = np.array([prediction.status for prediction in self.predictions])
         found |= {
+            "photos": len({photo.file for photo in self.photos}),
+            "boxes": any(photo.box for photo in self.photos),
             "groups": len(set(groups)),
             "accuracy_interval": metrics.accuracy_interval(self.right, groups),
             "macro_f1_interval": metrics.macro_f1_interval(self.true, self.predicted, groups),
             "calibration_error": metrics.calibration_error(self.confidence, self.right),
             "per_status": {status: _tally(self.right[statuses == status]) for status in STATUSES},
         }
+        if found["groups"] == 1:
+            # Its photos count as independent there, but the boxes of one photo, and copies, still don't.
+            inside = metrics.accuracy_interval(self.right, [photo.original or photo.file for photo in self.photos])
+            found["one_group"] = {"name": self.photos[0].given_group, "accuracy_interval": inside}
         causes = [crop.causes.get(name, "other") for name in self.classes]
         if len(set(causes)) > 1:
             names, cause = np.unique(causes, return_inverse=True)

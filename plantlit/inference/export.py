@@ -56,6 +56,7 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
         "statuses": STATUSES,
         **asdict(card.geometry),
         "synthetic": card.crop.synthetic,
+        "ok_error": card.decision.ok_error,
     }
     program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
     program.model.metadata_props["resize"] = json.dumps("bicubic")

@@ -1,5 +1,6 @@
 """A finished classifier: the network, its trees, its calibration, and its sense of what it doesn't know."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -27,7 +28,20 @@ class Decision:
     least_confidence: float = 0.0
     most_distance: float = 0.0
     max_error: float = 0.01
-    max_error_supported: bool = False
+    ok_error: float | None = None
+    """The error rate among `ok` photos that validation supports: `max_error`, or more. None if that isn't known."""
+
+    @property
+    def promise(self) -> str:
+        """What may be said of `ok`, wherever it is said."""
+        if self.ok_error is None or self.ok_error >= 0.5:
+            return "Validation is too small, or the model too weak, to support any error rate among `ok` photos."
+        rate = (
+            f"Validation supports an error rate of {math.ceil(1000 * self.ok_error - 1e-9) / 10:g}% among `ok` photos"
+        )
+        if self.ok_error <= self.max_error:
+            return f"{rate}."
+        return f"{rate}, and no lower: it is too small, or the model too weak, for the rate that --max_error asks for."
 
 
 @dataclass(frozen=True)

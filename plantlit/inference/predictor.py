@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from plantlit.data.decode import UnreadableError, is_photo
+from plantlit.data.decode import UnreadableError
 from plantlit.data.geometry import Pixels
-from plantlit.data.sources.listing import walk
+from plantlit.data.sources.listing import may_be_photo, walk
 from plantlit.embeddings.forward import Embeddings, Forward
 from plantlit.embeddings.network import Network
 from plantlit.errors import PlantlitError
@@ -70,14 +70,14 @@ def unfamiliar_warning(unfamiliar: int, total: int) -> str | None:
 
 
 def photo_files(paths: Paths) -> Iterator[Path]:
-    """The files given, and the photos below the folders given. All are checked to exist before the first is yielded."""
+    """The files given, and all that may be a photo below the folders given. All must exist."""
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     for path in given:
         if not path.exists():
             raise PlantlitError(f"There is no photo or folder at {path}.")
-        if path.is_dir() and not any(map(is_photo, walk(path))):
+        if path.is_dir() and not any(map(may_be_photo, walk(path))):
             raise PlantlitError(f"There are no photos in {path}.")
-    return (file for path in given for file in (filter(is_photo, walk(path)) if path.is_dir() else [path]))
+    return (file for path in given for file in (filter(may_be_photo, walk(path)) if path.is_dir() else [path]))
 
 
 class Predictor:

@@ -5,9 +5,8 @@ import importlib.util
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import safetensors.numpy
 import safetensors.torch
 import torch
@@ -16,7 +15,6 @@ from safetensors import SafetensorError
 from plantlit import registry
 from plantlit.data.crop import Crop
 from plantlit.data.geometry import Geometry
-from plantlit.data.sketches import SKETCH, Sketches
 from plantlit.embeddings.network import LinearNetwork, Network
 from plantlit.embeddings.weights import Uninitialised
 from plantlit.errors import PlantlitError
@@ -24,12 +22,15 @@ from plantlit.files import atomic, read_json, write_json
 from plantlit.inference.familiarity import Familiarity
 from plantlit.inference.model import Card, Decision, Model
 
+if TYPE_CHECKING:
+    from plantlit.data.learnt import Learnt
+
 FORMAT = 1
 _TREE_FILES = {"alone": "xgboost.json", "residual": "xgboost_residual.json"}
 
 
-def save_model(model: Model, seen: Sketches, folder: Path) -> None:
-    """`seen` sketches the photos that the model learnt from, so that `test` can leave them out."""
+def save_model(model: Model, seen: "Learnt", folder: Path) -> None:
+    """By `seen`, `test` leaves out the photos that the model learnt from, and their relatives."""
     if folder.exists() and any(folder.iterdir()):
         raise PlantlitError(f"{folder} isn't empty; choose another folder for the model.")
     tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
@@ -48,7 +49,7 @@ def save_model(model: Model, seen: Sketches, folder: Path) -> None:
         (scratch / "weights.safetensors").write_bytes(
             safetensors.torch.save({k: t.clone() for k, t in tensors.items()})
         )
-        (scratch / "seen.safetensors").write_bytes(safetensors.numpy.save({"sketches": seen.view(np.uint8)}))
+        (scratch / "seen.safetensors").write_bytes(safetensors.numpy.save(dict(seen.arrays())))
         for name, source in model.tree_sources.items():
             (scratch / _TREE_FILES[name]).write_text(source, encoding="utf-8")
 
@@ -83,10 +84,12 @@ def load_model(run: str | Path, network_class: type[Network] | None = None) -> M
     return model
 
 
-def load_seen(run: str | Path) -> Sketches:
+def load_seen(run: str | Path) -> "Learnt":
+    from plantlit.data.learnt import Learnt  # It brings OpenCV, which predicting doesn't need.
+
     folder = model_folder(run)
     try:
-        return safetensors.numpy.load_file(folder / "seen.safetensors")["sketches"].view(SKETCH)
+        return Learnt.from_arrays(safetensors.numpy.load_file(folder / "seen.safetensors"))
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise _damaged(folder, error) from error
 
@@ -97,6 +100,9 @@ def _damaged(folder: Path, error: Exception) -> PlantlitError:
 
 
 def _card(saved: dict[str, Any]) -> Card:
+    decision = dict(saved["decision"])
+    if decision.pop("max_error_supported", False):  # All that plantlit 0.1 recorded of it.
+        decision["ok_error"] = decision["max_error"]
     return Card(
         saved["method"],
         saved["package"],
@@ -105,7 +111,7 @@ def _card(saved: dict[str, Any]) -> Card:
         Crop.from_json(saved["crop"]),
         saved["label_map"],
         saved["allow_bf16"],
-        Decision(**saved["decision"]),
+        Decision(**decision),
     )
 
 

@@ -1,6 +1,6 @@
 """Auditing a data module's photos into a page and a table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
@@ -21,6 +21,7 @@ from plantlit.evaluation.pages import write_page
 from plantlit.files import write_csv
 from plantlit.machine import threaded
 from plantlit.run.folder import check_unused, locked, new_folder
+from plantlit.run.results import class_counts
 from plantlit.training.datamodule import DataModule
 from plantlit.training.input import Input
 
@@ -33,6 +34,7 @@ _COUNTED = {
     "copy": "Copies",
     "look_alike": "Look-alikes",
     "unreadable": "Unreadable photos",
+    "left_out": "Other files left out",
     "rare_class": "Rare classes",
 }
 
@@ -49,7 +51,7 @@ def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
     cues = shortcuts(photos, _incidentals(found))
     findings = [
         *mislabel_findings(photos, embeddings, data.seed or 0),
-        *file_findings(found, len(data.listing.skipped)),
+        *file_findings(found, data.listing),
         *balance_findings(photos),
         *(Finding("shortcut", score=round(cue.accuracy, 4), detail=str(cue)) for cue in cues if cue.matters),
     ]
@@ -58,7 +60,9 @@ def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
         by_kind[finding.kind].append(finding)
     noun = "synthetic photos" if data.crop.synthetic else "photos"
     summary = [
-        f"{len(found.readable.photos):,} readable {noun} of {len(found.readable.classes)} classes.",
+        f"{len({photo.file for photo in found.readable.photos}):,} readable {noun}"
+        f"{f', with {len(found.readable.photos):,} boxes,' * any(photo.box for photo in photos)} of "
+        f"{len(found.readable.classes)} classes: {class_counts(Counter(p.label for p in found.readable.photos))}.",
         *(f"{words}: {len(by_kind[kind]):,}." for kind, words in _COUNTED.items() if by_kind[kind]),
         *(finding.detail for finding in by_kind["shortcut"]),
         *found.grouped.notes,

@@ -14,7 +14,15 @@ from plantlit.evaluation.scoring import Answers, score_model
 from plantlit.files import read_json, write_json
 from plantlit.inference.saved import load_model
 from plantlit.run.devices import launched, leave
-from plantlit.run.folder import check_unused, locked, new_folder, record_photos, recorded_photos, write_config
+from plantlit.run.folder import (
+    check_unused,
+    locked,
+    new_folder,
+    read_config,
+    record_photos,
+    recorded_photos,
+    write_config,
+)
 from plantlit.run.folds import cross_validate, plan_folds, score_folds
 from plantlit.run.job import Job
 from plantlit.run.results import publish
@@ -29,12 +37,14 @@ def fit(job: Job, out: Path | None, resume: bool = False) -> Path | None:
     network_class = job.check()
     with launched(job.trainer) as device, _claimed(job, out, resume) as folder:
         use_device(job, device)
+        prepare(job, folder)
+        if resume and ranks.rank() == 0 and read_config(folder) != job.config:
+            write_config(folder / "config.yaml", job.config)
         return run_stages(job, folder, network_class)
 
 
 def run_stages(job: Job, folder: Path, network_class: type[Network]) -> Path | None:
     data, method = job.data, job.method
-    prepare(job, folder)
     plan = plan_folds(job)
     if not ranks.decided_by_first((folder / "model").is_dir):
         data.warm()
@@ -108,7 +118,7 @@ def _claimed(job: Job, out: Path | None, resume: bool) -> Iterator[Path]:
 
 def _recipe(job: Job) -> Scores:
     data = job.data
-    given = any(photo.split for photo in data.listing.photos)
+    given = any(photo.split in _SCORED for photo in data.listing.photos)
     return {
         "method": registry.name_of("methods", type(job.method)),
         "settings": job.config["model"].get("init_args", {}),

@@ -80,7 +80,7 @@ def read_config(run: Path) -> dict[str, Any]:
 
 
 def write_skipped(folder: Path, manifest: Manifest) -> None:
-    write_csv(folder / "skipped.csv", ("path", "reason"), sorted(manifest.skipped))
+    write_csv(folder / "skipped.csv", ("path", "reason"), manifest.left_out().items())
 
 
 def record_photos(folder: Path, root: Path, hashed: Manifest, manifest: Manifest) -> None:
@@ -88,7 +88,8 @@ def record_photos(folder: Path, root: Path, hashed: Manifest, manifest: Manifest
     write_csv(folder / "split.csv", ("path", "label", "split", "group"), rows)
     write_skipped(folder, manifest)
     record = {"root": str(root), "listed": _listed(hashed), "photos": [astuple(photo) for photo in manifest.photos]}
-    write_json(folder / "checkpoints" / "photos.json", record | {"skipped": manifest.skipped, "notes": manifest.notes})
+    told = {"skipped": manifest.skipped, "notes": manifest.notes, "links": manifest.links}
+    write_json(folder / "checkpoints" / "photos.json", record | told)
 
 
 def recorded_photos(folder: Path, hashed: Manifest | None = None) -> Manifest | None:
@@ -97,10 +98,16 @@ def recorded_photos(folder: Path, hashed: Manifest | None = None) -> Manifest | 
     if not file.is_file():
         return None
     saved = read_json(file)
-    if hashed is not None and (change := _change(saved["listed"], _listed(hashed))):
-        raise PlantlitError(f"The run {folder} can't go on, because {change}; put that back, or start a new run.")
+    if hashed is not None:
+        then, now = saved["listed"], _listed(hashed)
+        if "links" not in saved:  # plantlit 0.1 read layouts otherwise, so its record stands while the files do.
+            present = now.keys() | dict(hashed.skipped).keys()
+            now = {path: row for path, row in then.items() if path in present and now.get(path, row)[1] == row[1]}
+        if change := _change(then, now):
+            raise PlantlitError(f"The run {folder} can't go on, because {change}; put that back, or start a new run.")
     photos = (Photo(*row[:4], row[4] and tuple(row[4]), *row[5:]) for row in saved["photos"])  # type: ignore[call-arg]
-    return Manifest(tuple(photos), tuple(map(tuple, saved["skipped"])), tuple(saved["notes"]))
+    skipped, links = (tuple(map(tuple, saved.get(key, ()))) for key in ("skipped", "links"))
+    return Manifest(tuple(photos), skipped, tuple(saved["notes"]), links)
 
 
 def recorded_root(folder: Path) -> Path:

@@ -1,29 +1,59 @@
 """What a fit and a test both end with: predictions, metrics, the report, and a few closing lines."""
 
-import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from plantlit.data.manifest import Manifest
+from plantlit.data import formats
+from plantlit.data.manifest import NO_FILE, SPLITS, Manifest, parse_path
 from plantlit.evaluation.metrics import Scores
 from plantlit.evaluation.pages import percent
-from plantlit.evaluation.report import write_report
+from plantlit.evaluation.report import interval_words, scored_classes, write_report
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import read_json, write_json
 from plantlit.inference.model import Model
 from plantlit.inference.predictor import unfamiliar_warning
 
 _FEW = 100
+_CLASSES_SHOWN = 60
 
 
 def publish(
     folder: Path, model: Model, metrics: Scores, answers: Mapping[str, Answers], manifest: Manifest, root: Path
 ) -> None:
-    metrics |= {"skipped": len(manifest.skipped), "synthetic": model.card.crop.synthetic}
+    metrics |= {
+        "counts": {split: Counter(photo.label for photo in manifest.part(split)) for split in SPLITS},
+        "skipped": len(manifest.left_out()),
+        "left_out": _left_out(manifest),
+        "synthetic": model.card.crop.synthetic,
+        "ok_error": model.card.decision.ok_error,
+    }
     metrics["notes"] = [*manifest.notes, *_cautions(model, metrics)]
     answers["test"].write(folder / "predictions.csv")
     write_json(folder / "metrics.json", metrics)
     write_report(folder, model, metrics, answers["test" if metrics["test"]["n"] else "val"], manifest, root)
+
+
+def _left_out(manifest: Manifest) -> str:
+    """So many photos, and so many of the other things that `skipped.csv` lists."""
+    used, kinds = {photo.file for photo in manifest.photos}, defaultdict(set)
+    for path, reason in manifest.left_out().items():
+        file = parse_path(path)[0]
+        if reason.startswith(NO_FILE):
+            kinds["name with no file", "names with no file"].add(file)
+        elif file in used:
+            kinds["box", "boxes"].add(path)
+        elif formats.suffix(file) in formats.PHOTOS:
+            kinds["photo", "photos"].add(file)
+        else:
+            kinds["other file", "other files"].add(file)
+    ordered = sorted(kinds, key=lambda nouns: nouns[0] != "photo")
+    return ", ".join(f"{len(kinds[nouns])} {nouns[len(kinds[nouns]) > 1]}" for nouns in ordered)
+
+
+def class_counts(counts: Mapping[str, int]) -> str:
+    shown = ", ".join(f"{name} ({counts[name]})" for name in sorted(counts)[:_CLASSES_SHOWN])
+    return f"{shown} and {len(counts) - _CLASSES_SHOWN} more" if len(counts) > _CLASSES_SHOWN else shown
 
 
 def _cautions(model: Model, metrics: Scores) -> list[str]:
@@ -34,36 +64,40 @@ def _cautions(model: Model, metrics: Scores) -> list[str]:
         notes.append("There are no test photos. Validation chose the model, so its score is too high.")
     elif warning := unfamiliar_warning(test["per_status"]["unfamiliar"]["n"], test["n"]):
         notes.append(warning)
-    if 0 < test["n"] < _FEW:
-        notes.append(f"Only {test['n']} test photos: go by the interval, not by the single figure.")
-    if not card.decision.max_error_supported:
-        max_error = card.decision.max_error
-        notes.append(
-            f"Validation is too small, or the model too weak, to support an error rate of {max_error:.1%} among `ok` "
-            f"photos: that takes {math.ceil(1 / max_error) - 1} confident photos without a miss."
-        )
+    if test["n"] > 0 and test["photos"] < _FEW:
+        notes.append(f"Only {test['photos']} test photos: go by the interval, not by the single figure.")
+    if card.decision.ok_error != card.decision.max_error:
+        notes.append(card.decision.promise)
     return notes
 
 
 def closing_summary(folder: Path) -> str:
     metrics = read_json(folder / "metrics.json")
     part = "test" if metrics["test"]["n"] else "val"
-    scores = metrics[part]
-    low, high = map(percent, scores["accuracy_interval"])
+    scores, counts = metrics[part], metrics["counts"]
+    unit = "boxes" if scores["boxes"] else "photos"
     name, weakest = weakest_class(scores)
-    lines = [
-        f"{'Test' if part == 'test' else 'Validation'} accuracy: {percent(scores['accuracy'])} on {scores['n']} "
-        f"{'synthetic ' * metrics['synthetic']}photos (95% interval {low} to {high}; "
-        f"macro F1 {percent(scores['macro_f1'])})",
+    lines = []
+    if "val" in metrics:
+        totals, sizes = (
+            sum(map(Counter[str], counts.values()), Counter[str]()),
+            [sum(counts[s].values()) for s in SPLITS],
+        )
+        lines.append(f"Classes, with their {unit}: {class_counts(totals)}")
+        lines.append("Split: {} {} for training, {} for validation, {} for testing".format(sizes[0], unit, *sizes[1:]))
+    sample = (
+        f"{scores['n']} boxes in " * scores["boxes"] + f"{scores['photos']} {'synthetic ' * metrics['synthetic']}photos"
+    )
+    lines += [
+        f"{'Test' if part == 'test' else 'Validation'} accuracy: {percent(scores['accuracy'])} on {sample} "
+        f"({interval_words(scores)}; macro F1 {percent(scores['macro_f1'])}{scored_classes(scores)})",
         f"Weakest class: {name} ({percent(weakest['recall'])} of {weakest['n']} recognised)",
     ]
     if cv := metrics.get("cv"):
         spread = f"{percent(cv['accuracy_mean'])} ± {percent(cv['accuracy_std'])}"
         lines.append(f"Cross-validation: {spread} over {len(cv['folds'])} folds")
     if metrics["skipped"]:
-        lines.append(
-            f"Left out: {metrics['skipped']} photo{'s' * (metrics['skipped'] > 1)}, listed in {folder / 'skipped.csv'}"
-        )
+        lines.append(f"Left out: {metrics['left_out']}, listed in {folder / 'skipped.csv'}")
     lines += [f"Note: {note}" for note in metrics["notes"]]
     lines.append(f"Report: {folder / 'report.html'}")
     return "\n".join(lines + ([f"Model: {folder / 'model'}"] if (folder / "model").is_dir() else []))

@@ -1,49 +1,59 @@
 """Scoring a saved model on other photos."""
 
+import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from plantlit import ranks
-from plantlit.data.classes import class_key, name_classes
-from plantlit.data.copies import find_matches
+from plantlit.data.classes import LabelMap, class_key, spellings
 from plantlit.data.crop import Crop
-from plantlit.data.groups import count_copies_once
+from plantlit.data.geometry import Geometry
+from plantlit.data.leaks import count_copies_once
+from plantlit.data.learnt import OWN_BACKBONE, Learnt, hashed_names
 from plantlit.data.manifest import Manifest
 from plantlit.data.pixels import with_digests
-from plantlit.data.prepare import survey
-from plantlit.data.sketches import Sketches, digests_of
+from plantlit.data.prepare import Survey, survey
+from plantlit.data.sketches import distinct_files
+from plantlit.data.sources.layouts import read_layout
+from plantlit.embeddings.backbone import Frozen
+from plantlit.embeddings.forward import Embeddings
 from plantlit.embeddings.store import EmbeddingStore
 from plantlit.errors import PlantlitError, some
 from plantlit.evaluation.scoring import Answers, score_model
-from plantlit.inference.model import Card
-from plantlit.inference.saved import load_model, load_seen
+from plantlit.inference.model import Card, Model
+from plantlit.inference.saved import load_model, load_seen, model_folder
 from plantlit.machine import has_bf16
 from plantlit.run.devices import launched, leave
-from plantlit.run.folder import check_unused, locked, new_folder, write_skipped
+from plantlit.run.folder import check_unused, locked, new_folder, recorded_photos, recorded_root, write_skipped
 from plantlit.run.results import publish
 from plantlit.training.datamodule import DataModule
-
-_SEEN = "the model was trained or validated on this photo, or on a copy"
 
 
 def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | None) -> Path | None:
     """Scores the photos' test split or, if none is marked, all of them. None on all ranks but the first."""
-    model, seen = load_model(run), load_seen(run)
-    listing = _in_the_models_classes(data.listing, model.card, data.root)
+    model, learnt, home = load_model(run), load_seen(run), model_folder(run).resolve().parent
+    tables, own_table = data.reading.tables, home / "split.csv"
+    if data.source is None and data.crop == DataModule.crop and recorded_photos(home):  # No photos named: its own.
+        data.source, data.reading = recorded_root(home), replace(data.reading, tables=tables or (own_table,))
+    own = [table.resolve() for table in data.reading.tables] == [own_table]
+    listing = _in_the_models_classes(data, model.card, own)
     with launched(trainer) as device:
         ranks.decided_by_first(lambda: check_unused(out) if out else None)
-        found = survey(with_digests(listing, data.root), data.root, None)
-        known = ranks.decided_by_first(lambda: _known(seen, found.sketches))
-        manifest = count_copies_once(found.grouped.without(lambda photo: _SEEN if photo.digest in known else None))
-        if not manifest.photos:
-            raise PlantlitError(f"The model learnt from every usable photo in {data.root}; test it on other photos.")
-        if left_out := sum(reason == _SEEN for _, reason in manifest.skipped):
-            manifest = manifest.noting(f"{left_out} photos that the model learnt from are left out of the score.")
         store = EmbeddingStore(data.root, device, model.card.allow_bf16 and has_bf16(device))
+        # The fit itself has compared its own test photos with the rest.
+        backbone = None if own and learnt.labels is not None else data.likeness_backbone
+        if learnt.labels is None:
+            learnt = _completed(learnt, home, model.card, store, backbone)
+        found = survey(with_digests(listing, data.root), data.root, None)
+        manifest = _unrelated(found, learnt, model, _likeness(found, learnt, model, store) if backbone else None)
+        if not manifest.photos:
+            raise PlantlitError(
+                f"The model learnt from every usable photo in {data.root}, or from its copy, repeat shot or group "
+                f"({': '.join(manifest.skipped[-1])}); test it on other photos."
+            )
         embeddings = store.embed(model.network.embedders(), manifest.photos, model.card.geometry)
         if not leave():
             return None
@@ -52,36 +62,96 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
             check_unused(folder)
             answers = Answers.of(model, manifest.photos, embeddings)
             write_skipped(folder, manifest)
-            publish(
-                folder,
-                model,
-                score_model(model, {"test": (answers, embeddings)}),
-                {"test": answers},
-                manifest,
-                data.root,
-            )
+            metrics = score_model(model, {"test": (answers, embeddings)})
+            publish(folder, model, metrics, {"test": answers}, manifest, data.root)
         return folder
 
 
-def _in_the_models_classes(listing: Manifest, card: Card, root: Path) -> Manifest:
+def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) -> Manifest:
+    classes = {name: (*card.crop.classes.get(name, ()), *data.crop.classes.get(name, ())) for name in card.classes}
+    crop = Crop({**data.crop.classes, **card.crop.classes, **classes}, data.crop.only_these_classes)
+    saved = {} if renamed_already else card.label_map
+    mapped = data.reading.mapped | set(map(class_key, saved))
+    written = read_layout(data.root, replace(data.reading, classes=frozenset(spellings(crop)), mapped=mapped))
+    listing = data.named(written, crop, _label_map(written, card, saved, data.label_map))
     if tested := listing.part("test"):
-        listing = listing.of(tested).noting(f"Only the {len(tested)} photos marked as the test split are scored.")
-    classes = {name: card.crop.classes.get(name, ()) for name in card.classes}
-    renamed = {old: new for old, new in card.label_map.items() if class_key(old) not in map(class_key, classes)}
-    listing = name_classes(listing, Crop({**card.crop.classes, **classes}), renamed)
+        listing = listing.without(lambda photo: None if photo.split == "test" else "not in the test split")
+        listing = listing.noting(
+            f"Only the {len({p.file for p in tested})} photos marked as the test split are scored."
+        )
     if foreign := [name for name in listing.classes if name not in classes]:
         if len(foreign) == len(listing.classes):
             raise PlantlitError(
-                f"None of the classes in {root} ({some(foreign)}) is one of the model's ({some(classes)}); rename them "
-                "with --data.label_map."
+                f"None of the classes in {data.root} ({some(foreign)}) is one of the model's ({some(classes)}); rename "
+                "them with --data.label_map."
             )
         listing = listing.without(lambda photo: "the model doesn't have this class" if photo.label in foreign else None)
         listing = listing.noting(f"The model can never answer {some(foreign, 20)}; those photos aren't in the score.")
+    if not listing.photos:
+        raise PlantlitError(f"No photo in {data.root} has a class that is kept; check --data.label_map.")
     return listing.of(replace(photo, split="test") for photo in listing.photos)
 
 
-def _known(seen: Sketches, new: Sketches) -> set[str]:
-    """The digests of the new photos that are, or copy, a seen one."""
-    digests = digests_of(new)
-    matches = find_matches(np.concatenate([seen, new]), among_first=len(seen))
-    return set(digests_of(seen)) | {digests[match.second - len(seen)] for match in matches if match.confirmed}
+def _label_map(written: Manifest, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:
+    """The fit's map, whole, under the user's. Each label is mapped once."""
+    classes, old = set(map(class_key, card.classes)), {class_key(name): new for name, new in saved.items()}
+    labels = set(map(class_key, written.classes)) - set(map(class_key, given))
+    shifted = sorted(key for key in labels & classes & old.keys() if class_key(old[key] or "") != key)
+    only_new = {class_key(new) for new in old.values() if new} - old.keys()
+    if shifted and labels & only_new and not (labels & old.keys()) - classes:
+        name = next(name for name in saved if class_key(name) == shifted[0])
+        raise PlantlitError(
+            f"The fit's label map turns {name!r} into {saved[name]!r}, and these labels could be from before it or "
+            f"after; say which, as in --data.label_map '{json.dumps({name: name}, ensure_ascii=False)}'."
+        )
+    followed = {
+        name: old.get(class_key(new), new) if new and class_key(new) not in classes else new
+        for name, new in given.items()
+    }
+    return {**saved, **followed}
+
+
+def _completed(learnt: Learnt, run: Path, card: Card, store: EmbeddingStore, backbone: str | None) -> Learnt:
+    """A model from plantlit 0.1 kept only sketches. Its run folder has the groups, and may lead to the photos."""
+    if (recorded := recorded_photos(run)) is None:
+        return learnt
+    photos, root = [photo for photo in recorded.photos if photo.split != "test"], recorded_root(run)
+    with suppress(PlantlitError):
+        there = EmbeddingStore(root, store.device, store.bf16)
+        embeddings = there.frozen(Frozen(backbone), distinct_files(photos), Geometry()) if backbone else None
+        return Learnt.of(photos, root, card.classes, backbone, embeddings)
+    return replace(learnt, names=hashed_names(photos))
+
+
+def _likeness(found: Survey, learnt: Learnt, model: Model, store: EmbeddingStore) -> Embeddings | None:
+    files = distinct_files(found.readable.photos)
+    if learnt.backbone == OWN_BACKBONE:
+        return store.embed(model.network.embedders(), files, Geometry())
+    try:
+        return store.frozen(Frozen(learnt.backbone), files, Geometry()) if learnt.backbone else None
+    except PlantlitError as error:
+        raise PlantlitError(
+            f"{error} They are needed to recognise repeat shots; --data.likeness_backbone null does without."
+        ) from error
+
+
+def _unrelated(found: Survey, learnt: Learnt, model: Model, embeddings: Embeddings | None) -> Manifest:
+    """Without the photos that are related to learnt ones, or are copies or frames of such photos."""
+    photos, classes = found.readable.photos, model.card.classes
+    reasons = ranks.decided_by_first(lambda: learnt.relatives(photos, found.sketches, classes, embeddings))
+    # A given group may be a whole field, which one such photo doesn't spoil.
+    family = {p.digest: p.original if p.given_group else p.group for p in found.grouped.photos}
+    spoilt = {family[digest]: reason for digest, reason in sorted(reasons.items()) if digest in family}
+    reasons = {digest: reasons.get(digest) or spoilt[name] for digest, name in family.items() if name in spoilt}
+    manifest = count_copies_once(found.grouped.without(lambda photo: reasons.get(photo.digest)))
+    if count := len({photo.file for photo in found.grouped.photos if photo.digest in reasons}):
+        manifest = manifest.noting(
+            f"{count} photos are left out of the score: the model learnt from them, or from their copies, repeat shots "
+            "or groups."
+        )
+    if learnt.labels is None:
+        manifest = manifest.noting(
+            "This model is from plantlit 0.1, and its training photos aren't at hand, so few repeat shots of them can "
+            "be recognised; fit it again for that."
+        )
+    return manifest

@@ -80,11 +80,17 @@ def _joined(job: Job, out: Path | None) -> Path:
     with locked(search, wait=True):
         if not (search / "config.yaml").exists():
             write_config(search / "config.yaml", job.config)
-    if any(read_config(search).get(key) != job.config[key] for key in ("data", "model", "seed_everything")):
+    if _searched(read_config(search)) != _searched(job.config):
         raise PlantlitError(f"{folder} holds a search with other settings; give --out a new folder.")
     if (folder / "report.html").exists():
         raise PlantlitError(f"The search in {folder} has finished, and is never overwritten; give --out a new folder.")
     return folder
+
+
+def _searched(config: Mapping[str, Any]) -> list[Any]:
+    """The settings that a search depends on. One that isn't set is the same as one that didn't exist yet."""
+    data = {key: value for key, value in config["data"].get("init_args", {}).items() if value is not None}
+    return [config["data"]["class_path"], data, config["model"], config["seed_everything"]]
 
 
 def _write_trials(folder: Path, studies: Mapping[str, Study]) -> None:

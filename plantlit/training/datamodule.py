@@ -1,5 +1,6 @@
 """The base of every data module."""
 
+import codecs
 import copy
 import os
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader
 
 from plantlit.data.augment import Augmenter
-from plantlit.data.classes import check_label_map, name_classes
+from plantlit.data.classes import LabelMap, check_label_map, class_key, name_classes, name_groups, spellings
 from plantlit.data.crop import Crop
 from plantlit.data.geometry import Geometry
 from plantlit.data.manifest import Manifest, Photo, Split
@@ -23,8 +24,9 @@ from plantlit.data.pixels import PixelCache, with_digests
 from plantlit.data.prepare import Embed, check_classes, grouped_split, random_split
 from plantlit.data.sources.archive import unpacked
 from plantlit.data.sources.download import Download
+from plantlit.data.sources.label_map import as_label_map, read_label_map
 from plantlit.data.sources.layouts import read_layout
-from plantlit.data.sources.table import Columns
+from plantlit.data.sources.reading import Layout, Reading
 from plantlit.data.splits import with_test_groups
 from plantlit.embeddings.backbone import DEFAULT_BACKBONE, Frozen
 from plantlit.embeddings.network import Network
@@ -48,11 +50,11 @@ class DataModule(LightningDataModule):
     def __init__(
         self,
         root: str | Path | None = None,
-        labels: str | Path | None = None,
+        labels: list[str | Path] | str | Path | None = None,
         path_column: str = "path",
         label_column: str = "label",
         group_column: str | None = None,
-        label_map: dict[str | int, str | int | None] | None = None,
+        label_map: dict[str | int, str | int | None] | str | Path | None = None,
         test_groups: list[str | int] | None = None,
         split: Literal["grouped", "random"] = "grouped",
         val_share: float = 0.2,
@@ -63,16 +65,20 @@ class DataModule(LightningDataModule):
         augmentation: list[dict[str, Any]] | None = None,
         batch_size: int | None = None,
         num_workers: int | None = None,
+        layout: Layout | None = None,
+        class_level: int | list[int] | None = None,
+        group_level: int | None = None,
+        encoding: str | None = None,
     ) -> None:
         """Labelled photos.
 
         Args:
-            root: A folder, or a zip or tar archive: class folders, train/val/test folders, or Pascal VOC.
-            labels: A CSV or xlsx table with the columns path and label, and perhaps split and group.
-            path_column: The table's column of paths, relative to the root.
-            label_column: The table's column of labels.
+            root: A folder, or a zip or tar archive: class folders, train/val/test folders, or an export of boxes.
+            labels: A table of paths and labels, and perhaps the split and groups; or a list of tables, one per split.
+            path_column: The table's column of paths, relative to the root. Needed only where several could be.
+            label_column: The table's column of labels. Needed only where several could be.
             group_column: The table's column of leaves, plants or fields that must stay in one split.
-            label_map: Renames or merges classes, as in {"Rusty": "Rust"}; null drops one.
+            label_map: Renames or merges classes, as in {"Rusty": "Rust"}; null drops one. Or a file of that.
             test_groups: Test on these groups, and on no others.
             split: `random` is the papers' split. It ignores copies and groups, and so inflates the score.
             val_share: The share of each class kept for validation, unless that split is given.
@@ -83,6 +89,10 @@ class DataModule(LightningDataModule):
             augmentation: Overrides the method's: albumentations transforms, as in [{"name": "HorizontalFlip"}].
             batch_size: Overrides the method's.
             num_workers: Loader processes per device. By default none on a CPU, and the free cores on a GPU.
+            layout: Which labels to read, where the root holds several kinds.
+            class_level: Which level of folders holds the classes, from 1; -1 is the innermost, and a list joins levels.
+            group_level: Which level of folders, such as sites or years, must stay in one split.
+            encoding: Of tables, annotations and the names in a zip, where they aren't in UTF-8: cp1252 or gbk, say.
         """
         super().__init__()
         if not (val_share > 0 and test_share >= 0 and val_share + test_share < 1):
@@ -90,9 +100,30 @@ class DataModule(LightningDataModule):
                 "--data.val_share must be above 0, --data.test_share at least 0, and their sum below 1."
             )
         self.source = Path(root).expanduser() if root is not None else None
-        self.table = Path(labels).expanduser() if labels is not None else None
-        self.columns = Columns(path_column, label_column, group_column)
-        self.label_map = {str(old): None if new is None else str(new) for old, new in (label_map or {}).items()}
+        levels = tuple(class_level if isinstance(class_level, list) else [] if class_level is None else [class_level])
+        if 0 in (*levels, group_level):
+            raise PlantlitError("--data.class_level and --data.group_level count from 1, or back from -1.")
+        try:
+            codecs.lookup(encoding or "utf-8")
+        except LookupError:
+            raise PlantlitError(f"--data.encoding {encoding} is unknown; try cp1252, gbk or cp1251.") from None
+        self._map_is_typed = not isinstance(label_map, str | Path)
+        if isinstance(label_map, str | Path):
+            self.label_map = read_label_map(Path(label_map).expanduser(), encoding)
+        else:
+            self.label_map = as_label_map(label_map or {})
+        self.reading = Reading(
+            tuple(Path(table).expanduser() for table in (labels if isinstance(labels, list) else [labels]) if table),
+            path_column,
+            label_column,
+            group_column,
+            layout,
+            levels,
+            group_level,
+            encoding,
+            frozenset(spellings(self.crop)),
+            frozenset(map(class_key, self.label_map)),
+        )
         self.test_groups = [str(name) for name in test_groups or ()]
         self.split, self.val_share, self.test_share, self.seed = split, val_share, test_share, seed
         self.likeness_backbone = likeness_backbone
@@ -118,15 +149,17 @@ class DataModule(LightningDataModule):
     @cached_property
     def root(self) -> Path:
         found = self.locate()
-        return found.absolute() if found.is_dir() else unpacked(found)
+        return found.absolute() if found.is_dir() else unpacked(found, self.reading.encoding)
 
     @cached_property
     def listing(self) -> Manifest:
         """The labelled files, before any is read."""
-        found = read_layout(self.root, self.table, self.columns, self.crop)
-        check_label_map(found, self.crop, self.label_map)
-        found = name_classes(found, self.crop, self.label_map)
-        found = found.of(replace(p, given_group=p.given_group or self.group_of(p)) for p in found.photos)
+        return self.named(read_layout(self.root, self.reading), self.crop, self.label_map)
+
+    def named(self, written: Manifest, crop: Crop, label_map: LabelMap) -> Manifest:
+        """From the labels as they are written to classes, groups and the test groups."""
+        check_label_map(written, self.crop, self.label_map, self._map_is_typed)
+        found = name_groups(name_classes(written, crop, label_map), written, self.crop, self.group_of)
         return with_test_groups(found, self.test_groups) if self.test_groups else found
 
     @cached_property

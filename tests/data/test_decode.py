@@ -1,12 +1,16 @@
 import struct
 import zlib
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from plantlit import Geometry
-from plantlit.data.decode import UnreadableError, decode, frame, is_photo
+from plantlit.data.decode import UnreadableError, decode, header, why_no_photo
 from tests.support import scene, write
 
 PICTURE = scene(0, tint=(1.0, 0.7, 0.4))
@@ -16,20 +20,20 @@ def gap(first, second):
     return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "HEIF", "AVIF"])
 def test_each_format_is_read_whatever_its_extension(tmp_path, kind):
     file = write(PICTURE, tmp_path / "照片.dat", format=kind, **({"quality": 95} if kind != "TIFF" else {}))
-    assert is_photo(file)
+    assert why_no_photo(file) is None
     assert gap(decode(file, 96)[0], PICTURE) < 4
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
 def test_exif_orientation_is_applied(tmp_path, kind):
     exif = Image.Exif()
     exif[0x0112] = 6
     file = write(PICTURE.transpose(Image.Transpose.ROTATE_90), tmp_path / "a", format=kind, exif=exif.tobytes())
     picture, size = decode(file, 96)
-    assert size == frame(file)[0] == PICTURE.size
+    assert size == header(file).size == PICTURE.size
     assert gap(picture, PICTURE) < 5
 
 
@@ -102,3 +106,80 @@ def test_hsv_replaces_the_background_and_keeps_the_lesion():
 def test_hsv_passes_a_photo_without_green(mode):
     picture = scene(1, tint=(1.0, 0.2, 0.9))
     assert (Geometry(64, leaf=mode).apply(picture)[0] == Geometry(64).apply(picture)[0]).all()
+
+
+@pytest.mark.parametrize("orientation", [(3, 1, b"\6\0\0\0"), (2, 2, b"6\0\0\0")])
+def test_a_mistyped_exif_tag_does_not_stop_the_turn(tmp_path, orientation):
+    tags = struct.pack("<HHI4s", 0x0112, *orientation) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72\0\0")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\2\0" + tags + b"\0\0\0\0"
+    file = write(PICTURE.transpose(Image.Transpose.ROTATE_90), tmp_path / "a.jpg", exif=exif)
+    assert gap(decode(file, 96)[0], PICTURE) < 5
+
+
+@pytest.mark.filterwarnings("ignore")
+@given(
+    st.sampled_from(["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF"]),
+    st.dictionaries(st.integers(2, 200), st.integers(0, 255)),
+)
+def test_a_damaged_header_gives_a_photo_or_a_reason(tmp_path_factory, kind, damage):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    file = write(PICTURE, tmp_path_factory.getbasetemp() / "damaged", format=kind, exif=exif.tobytes())
+    file.write_bytes(bytes(damage.get(at, byte) for at, byte in enumerate(file.read_bytes())))
+    try:
+        outcome = Geometry(32).read(file).shape, bool(header(file).size)
+    except UnreadableError as error:
+        outcome = (32, 32, 3), bool(error.reason)
+    assert outcome == ((32, 32, 3), True)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_sixteen_bits_that_hold_fewer_are_refused_and_whole_ones_read(tmp_path, name, mode):
+    values = np.asarray(PICTURE.convert(mode)).astype(np.uint16)
+    for factor in (1, 4, 16, 64):
+        cv2.imwrite(name, values * factor)
+        with pytest.raises(UnreadableError, match="16-bit file holds 10 or 12"):
+            decode(tmp_path / name, 96)
+    cv2.imwrite(name, (values[..., ::-1] if mode == "RGB" else values) * 257)
+    assert gap(decode(tmp_path / name, 96)[0], PICTURE.convert(mode).convert("RGB")) == 0
+
+
+@pytest.mark.parametrize("white", [1, 255])
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -9999, 1.02])
+def test_an_odd_value_in_a_float_tiff_changes_no_other_pixel(tmp_path, white, odd):
+    grey = np.asarray(PICTURE.convert("L"))
+    values = grey / np.float32(255 / white)
+    values[0, 0] = odd * white
+    assert (np.asarray(decode(write(Image.fromarray(values), tmp_path / "a.tif"), 96)[0])[1:, :, 0] == grey[1:]).all()
+
+
+def test_an_index_from_minus_one_to_one_is_no_photo(tmp_path):
+    values = np.asarray(PICTURE.convert("L"), np.float32) / 128 - 1
+    with pytest.raises(UnreadableError, match="no photo's range"):
+        decode(write(Image.fromarray(values), tmp_path / "a.tif"), 96)
+
+
+def test_a_fourth_band_is_not_transparency(tmp_path):
+    banded = Image.merge("RGBA", [*PICTURE.split(), PICTURE.getchannel("G")])
+    assert gap(decode(write(banded, tmp_path / "a.tif"), 96)[0], PICTURE) == 0
+
+
+def test_a_preview_never_passes_for_the_photo(tmp_path):
+    preview = PICTURE.resize((16, 12))
+    for name in ("a.NEF", "a.tif"):
+        with pytest.raises(UnreadableError, match="raw file"):
+            decode(write(preview, tmp_path / name, format="TIFF", tiffinfo={254: 1}), 8)
+    PICTURE.encoderinfo = {"tiffinfo": {254: 0}}
+    paged = write(preview, tmp_path / "b.tif", tiffinfo={254: 1}, save_all=True, append_images=[PICTURE])
+    del PICTURE.encoderinfo
+    assert decode(paged, 8)[0].size == PICTURE.size
+    large = write(scene(0, (640, 480)), tmp_path / "a.heic", thumbnails=[320])
+    assert decode(large, 224)[0].size == (640, 480)
+
+
+@pytest.mark.parametrize("read", [header, lambda file: decode(file, 64)])
+def test_a_photo_too_large_for_the_memory_gives_its_reason(tmp_path, read):
+    file = write(PICTURE, tmp_path / "a.png")
+    with patch("PIL.ImageFile.ImageFile.load", side_effect=MemoryError), pytest.raises(UnreadableError, match="memory"):
+        read(file)

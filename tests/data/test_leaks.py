@@ -1,18 +1,20 @@
 """Copies, from files on disk to the split."""
 
 import shutil
-from collections import Counter
+from collections import Counter, defaultdict
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from plantlit import DataModule, Photo
+from plantlit import DataModule, Photo, PlantlitError
 from plantlit.data.groups import form_groups
 from plantlit.data.manifest import Manifest
 from plantlit.data.neighbours import nearest_pairs
 from plantlit.data.sketches import SKETCH
-from tests.support import scene, scenes, write
+from plantlit.files import write_csv
+from tests.support import TINY, scene, scenes, write
 
 WAYS = {
     "re-encoded": lambda picture: picture,
@@ -28,7 +30,7 @@ WAYS = {
 
 
 def manifest(root, **arguments):
-    return DataModule(root, likeness_backbone=None, **arguments).manifest
+    return DataModule(root, **{"likeness_backbone": None, **arguments}).manifest
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -87,25 +89,99 @@ def test_an_unreadable_photo_is_left_out_with_its_reason(tmp_path):
     assert [reason.split()[0] for _, reason in sorted(found.skipped)] == ["damaged", "empty"]
 
 
-def groups_of(embeddings):
+def grouped(embeddings):
     digests = [f"{index:012}" for index in range(len(embeddings))]
     sketches = np.zeros(len(digests), SKETCH)
-    sketches["digest"] = digests
+    sketches["digest"], sketches["taken"] = digests, np.nan
     photos = Manifest(tuple(Photo(digest, "x", digest=digest) for digest in digests))
-    return [photo.group for photo in form_groups(photos, sketches, [], embeddings.astype(np.float16)).photos]
+    return form_groups(photos, sketches, [], embeddings.astype(np.float16))
 
 
 def test_repeat_shots_are_grouped_by_their_embeddings():
     random = np.random.default_rng(0)
-    groups = groups_of(random.normal(size=(50, 600)).repeat(2, 0) + 0.5 * random.normal(size=(100, 600)))
+    found = grouped(random.normal(size=(50, 600)).repeat(2, 0) + 0.5 * random.normal(size=(100, 600)))
+    groups = [photo.group for photo in found.photos]
     assert groups[::2] == groups[1::2]
     assert len(set(groups)) == 50
 
 
-def test_look_alikes_do_not_chain_into_one_group():
+def test_a_chain_of_look_alikes_stops_at_half_its_class_and_the_links_that_are_cut_are_kept():
     steps = np.random.default_rng(0).normal(size=(310, 600))
-    chain = np.stack([steps[index : index + 10].sum(0) for index in range(300)])
-    assert 1 < max(Counter(groups_of(chain)).values()) <= 12
+    found = grouped(np.stack([steps[index : index + 10].sum(0) for index in range(300)]))
+    groups = [photo.group for photo in found.photos]
+    assert 75 < max(Counter(groups).values()) <= 150
+    cut = {(a.digest, b.digest) for a, b in pairwise(found.photos) if a.group != b.group}
+    assert cut
+    assert cut <= set(found.links)
+
+
+def sides_of(found, name):
+    sides = defaultdict(set)
+    for photo in found.photos:
+        sides[name(photo)].add(photo.split)
+    return sides
+
+
+def film(folder, seed, count=8, **options):
+    """Frames of one scene, from a hand that drifts."""
+    whole = scene(seed, (120, 90))
+    for frame, (x, y) in enumerate(np.random.default_rng(seed).uniform(0, (24, 18), (count, 2))):
+        write(whole.crop((x, y, x + 96, y + 72)), folder / f"{seed}_{frame}.jpg", **options)
+
+
+@pytest.mark.parametrize("backbone", [None, TINY])
+def test_the_frames_of_a_burst_stay_on_one_side(tmp_path, backbone):
+    for seed in range(8):
+        film(tmp_path / "set" / "ab"[seed % 2], seed, 20)
+    sides = sides_of(manifest("set", likeness_backbone=backbone), lambda photo: photo.file.partition("_")[0])
+    assert Counter(map(tuple, sides.values())) == {("train",): 4, ("val",): 2, ("test",): 2}
+
+
+@pytest.mark.parametrize(("between_leaves", "groups"), [(60, 10), (0, 30)])
+def test_photos_taken_within_seconds_are_one_group_unless_the_clock_has_stopped(tmp_path, between_leaves, groups):
+    for number in range(30):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2026:05:01 10:{number // 3 * between_leaves // 60:02}:0{number % 3}"
+        write(scene(number), tmp_path / "set" / "ab"[number // 15] / f"{number}.jpg", exif=exif)
+    assert len({photo.group for photo in manifest("set").photos}) == groups
+
+
+@pytest.mark.parametrize("name", ["{label}/{n}_jpg.rf.{version:016}.jpg", "{variant}/{label}/{n}.jpg"])
+def test_versions_that_are_named_after_one_photo_stay_together(tmp_path, name):
+    for label, n, version in np.ndindex(2, 6, 2):
+        file = name.format(label="ab"[label], n=n, version=version, variant=("color", "segmented")[version])
+        write(scene([label, n, version]), tmp_path / "set" / file)
+    assert len({photo.group for photo in manifest("set", class_level=-1).photos}) == 12
+
+
+def test_a_given_test_set_stays_whole_and_its_relatives_are_not_learnt(tmp_path):
+    scenes(tmp_path / "set" / "train", count=8)
+    test = scenes(tmp_path / "set" / "test", count=2, seed=1)
+    film(tmp_path / "set" / "train" / "rust", 9, 3)
+    shutil.move("set/train/rust/9_0.jpg", test / "rust")
+    write(Image.open(test / "rust" / "2-0.jpg").resize((64, 48)), tmp_path / "set" / "train" / "blight" / "small.jpg")
+    found = manifest("set")
+    assert {photo.file for photo in found.part("test")} == {f"test/{f.parent.name}/{f.name}" for f in test.glob("*/*")}
+    assert found.left_out().keys() == {"train/rust/9_1.jpg", "train/rust/9_2.jpg", "train/blight/small.jpg"}
+    assert "different labels" in found.left_out()["train/blight/small.jpg"]
+
+
+def test_a_given_split_that_parts_every_group_is_refused(photos, tmp_path):
+    files = sorted(photos.rglob("*.jpg"))
+    table = [(file, file.parent.name, "test" if n % 5 == 0 else "train", n % 2) for n, file in enumerate(files)]
+    write_csv(tmp_path / "labels.csv", ("path", "label", "split", "group"), table)
+    with pytest.raises(PlantlitError, match=r"would flatter the model.*--data\.split random"):
+        manifest(photos, labels="labels.csv")
+
+
+def test_a_box_outside_its_photo_and_photos_of_any_shape_end_no_run(tmp_path):
+    root = scenes(tmp_path / "set", count=4)
+    for number, size in enumerate([(1, 1), (1, 900), (900, 2)]):
+        write(scene(number, size), root / "rust" / f"odd{number}.png")
+    table = [(file, file.parent.name) for file in root.glob("*/*")] + [("rust/2-0.jpg#50,50,500,500", "rust")]
+    write_csv(tmp_path / "labels.csv", ("path", "label"), table)
+    found = manifest(root, labels="labels.csv", likeness_backbone=TINY)
+    assert (len(found.photos), list(found.left_out())) == (15, ["rust/2-0.jpg#50,50,500,500"])
 
 
 @pytest.mark.parametrize("count", [2, 70, 700])

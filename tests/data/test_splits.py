@@ -1,14 +1,15 @@
 import random
 from collections import Counter, defaultdict
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from plantlit import Photo, PlantlitError
 from plantlit.data.manifest import Manifest
-from plantlit.data.splits import check_split, folds, split_photos, with_test_groups
+from plantlit.data.splits import check_split, folds, split_apart, split_photos, with_test_groups
 
 seeds = st.integers(0, 1000)
 
@@ -57,13 +58,53 @@ def test_a_class_reaches_as_many_splits_as_it_has_groups_training_first(manifest
         assert found == set(("train", "val", "test")[: len(groups)])
 
 
-@given(st.lists(st.integers(10, 120), min_size=2, max_size=4), seeds)
-def test_single_photos_are_stratified_to_within_one(sizes, seed):
-    manifest = manifest_of((str(c), f"{c}-{n}") for c, size in enumerate(sizes) for n in range(size))
-    counts = Counter((photo.label, photo.split) for photo in split_photos(manifest, 0.1, 0.3, seed).photos)
+def singles(sizes):
+    return manifest_of((str(c), f"{c}-{n}") for c, size in enumerate(sizes) for n in range(size))
+
+
+@given(st.lists(st.integers(10, 400), min_size=2, max_size=4), seeds)
+def test_a_small_class_is_split_to_within_one_photo_and_a_large_one_to_within_chance(sizes, seed):
+    counts = Counter((photo.label, photo.split) for photo in split_photos(singles(sizes), 0.1, 0.3, seed).photos)
     for label, size in enumerate(sizes):
-        assert abs(counts[str(label), "val"] - 0.1 * size) <= 1
-        assert abs(counts[str(label), "test"] - 0.3 * size) <= 1
+        for side, share in (("val", 0.1), ("test", 0.3)):
+            assert abs(counts[str(label), side] - share * size) <= (1 if size <= 40 else 0.4 * share * size)
+
+
+@settings(max_examples=30)
+@given(st.integers(2, 12), st.integers(1, 3), seeds, st.randoms(use_true_random=False))
+def test_adding_one_photo_in_a_hundred_moves_at_most_two_in_a_hundred_test_photos(classes, size, seed, chance):
+    pairs = [(str(number // size % classes), str(number // size)) for number in range(2000)]
+    added = [chance.choice([chance.choice(pairs), (chance.choice(pairs)[0], f"new{n}")]) for n in range(20)]
+    before, after = (split_photos(manifest_of(found), 0.2, 0.2, seed) for found in (pairs, pairs + added))
+    moved = sum(a.split == "test" != b.split for a, b in zip(before.photos, after.photos, strict=False))
+    assert moved <= 0.02 * len(before.part("test"))
+
+
+@settings(max_examples=10)
+@given(seeds)
+def test_in_large_classes_a_side_depends_on_the_group_and_the_seed_alone(seed):
+    few, many = (split_photos(singles(sizes), 0.2, 0.2, seed).photos for sizes in ([600, 500], [600, 1500, 70]))
+    assert {(photo.group, photo.split) for photo in few} <= {(photo.group, photo.split) for photo in many}
+
+
+@given(mixed, seeds, st.randoms(use_true_random=False), st.sets(st.sampled_from(["train", "val", "test"])))
+def test_no_group_or_link_joins_two_sides_and_given_test_photos_stay(manifest, seed, chance, marks):
+    pool = [None] * 9 + sorted(marks)
+    marked = manifest.of(replace(p, split=chance.choice(pool), digest=p.file) for p in manifest.photos)
+    links = tuple((chance.choice(marked.photos).digest, chance.choice(marked.photos).digest) for _ in range(6))
+    try:
+        found = split_apart(replace(marked, links=links), 0.2, 0.2, seed)
+    except PlantlitError:
+        reject()
+    assert len(found.photos) + len(found.left_out()) == len(manifest.photos)
+    assert not marked.part("test") or found.part("test") == marked.part("test")
+    plans = [found]
+    with suppress(PlantlitError):
+        plans += folds(found, 2, 0.2, seed).values()
+    for plan in plans:
+        side = sides(plan, "digest")
+        assert all(len(side[a] | side[b]) < 2 for a, b in links)
+        assert all(len(found) == 1 for found in sides(plan, "group").values())
 
 
 @given(mixed, seeds, st.randoms(use_true_random=False))

@@ -27,11 +27,19 @@ def test_trees_are_used_only_for_a_gain_beyond_noise(gained, head):
 def test_the_threshold_keeps_the_error_rate_with_one_error_to_spare():
     confidence = torch.linspace(0.999, 0.6, 400)
     threshold, supported = least_confidence(confidence, torch.arange(400) < 300, 0.01)
-    assert (int((confidence >= threshold).sum()), supported) == (302, True)  # 2 + 1 errors in 302 + 1 photos.
+    assert (int((confidence >= threshold).sum()), supported) == (302, (2 + 1) / (302 + 1))
 
 
-def test_a_small_validation_set_supports_no_low_error_rate():
-    assert not least_confidence(torch.linspace(0.99, 0.9, 20), torch.ones(20, dtype=torch.bool), 0.01)[1]
+@pytest.mark.parametrize(("count", "group", "rate"), [(19, 1, 0.05), (190, 10, 0.05), (199, 1, 0.005)])
+def test_flawless_validation_supports_one_error_more_than_it_has_groups(count, group, rate):
+    right = torch.ones(count, dtype=torch.bool)
+    assert least_confidence(torch.linspace(0.99, 0.9, count), right, 0.01, group)[1] == pytest.approx(rate)
+
+
+@pytest.mark.parametrize(("count", "strays"), [(9, 1), (21, 1), (40, 3), (300, 10)])
+def test_a_few_strays_in_validation_do_not_move_the_distance(count, strays):
+    own = 1 + 0.1 * torch.randn(count, generator=torch.Generator().manual_seed(0))
+    assert most_distance(torch.cat([own, torch.full([strays], 2.2)])) == pytest.approx(most_distance(own), rel=0.03)
 
 
 def test_a_model_that_is_always_wrong_is_never_ok():

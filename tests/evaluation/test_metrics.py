@@ -16,7 +16,9 @@ def test_scores_agree_with_scikit_learn(pairs):
     true, predicted = np.array(pairs).T
     found = metrics.scores(true, predicted, list("abcd"))
     assert found["accuracy"] == pytest.approx(reference.accuracy_score(true, predicted))
-    assert found["macro_f1"] == pytest.approx(reference.f1_score(true, predicted, average="macro"))
+    assert found["macro_f1"] == pytest.approx(
+        reference.f1_score(true, predicted, labels=np.unique(true), average="macro")
+    )
     assert found["confusion"] == reference.confusion_matrix(true, predicted, labels=range(4)).tolist()
     expected = np.transpose(reference.precision_recall_fscore_support(true, predicted, labels=range(4)))
     for row, values in zip(found["per_class"].values(), expected, strict=True):
@@ -39,6 +41,16 @@ def test_repeating_photos_within_their_groups_narrows_no_interval(right):
     for interval in (metrics.macro_f1_interval, lambda a, b, names: metrics.accuracy_interval(a == b, names)):
         assert interval(*tenfold) == pytest.approx(interval(*once), abs=0.005)
         assert interval(*once)[0] < 0.97
+
+
+def test_fewer_groups_never_narrow_the_interval():
+    right = np.arange(200) >= 10
+    lows = [metrics.accuracy_interval(right, (np.arange(200) * n // 200).astype(str))[0] for n in (1, 2, 4, 20, 200)]
+    assert lows == sorted(lows)
+
+
+def test_a_class_with_no_photo_is_not_in_macro_f1():
+    assert metrics.scores(np.array([0, 0, 1, 1]), np.array([0, 2, 1, 1]), "abc")["macro_f1"] == pytest.approx(5 / 6)
 
 
 def test_calibration_error_agrees_with_torchmetrics():

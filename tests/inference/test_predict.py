@@ -13,7 +13,7 @@ from plantlit import Crop, Geometry, Photo, PlantlitError, Prediction, Rate
 from plantlit.inference.familiarity import reference_photos
 from plantlit.inference.model import Card
 from plantlit.inference.summary import Summary
-from tests.support import METHODS, cli, process, rows, write
+from tests.support import METHODS, cli, metrics, process, rows, stripes, write
 
 
 def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, photos, tmp_path):
@@ -37,9 +37,7 @@ def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, pho
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_calls_a_photo_of_something_else_unfamiliar(method, run_of, tmp_path):
-    stripes = np.zeros((64, 64, 3), np.uint8)
-    stripes[np.arange(64) % 16 < 8] = 255
-    (found,) = plantlit.load(run_of(method)).predict(write(Image.fromarray(stripes), tmp_path / "a.png"))
+    (found,) = plantlit.load(run_of(method)).predict(write(stripes(), tmp_path / "a.png"))
     assert found.status == "unfamiliar"
     assert sum(found.probabilities.values()) == pytest.approx(1)
 
@@ -61,7 +59,7 @@ def test_an_unreadable_photo_keeps_its_row_and_gets_no_label(run_of, photos, tmp
 
 
 def test_many_unfamiliar_photos_are_said_plainly(run_of, tmp_path, capsys):
-    cli("predict", run_of("probe"), write(Image.new("RGB", (40, 40), "white"), tmp_path / "a.png"))
+    cli("predict", run_of("probe"), write(stripes(), tmp_path / "a.png"))
     assert "1 of 1 photos are unfamiliar" in capsys.readouterr().err
 
 
@@ -73,13 +71,21 @@ def test_predictions_stream(run_of, photos, monkeypatch):
     assert read.call_count < 100
 
 
-def test_predict_replaces_its_own_table_but_no_other_file(run_of, photos, tmp_path):
-    for _ in range(2):
-        cli("predict", run_of("probe"), photos / "rust", "--out", "a.csv")
-    (tmp_path / "labels.csv").write_text("path,label\n")
-    with pytest.raises(PlantlitError, match="choose another name"):
-        cli("predict", run_of("probe"), photos, "--out", "labels.csv")
-    assert (len(rows("a.csv")), (tmp_path / "labels.csv").read_text()) == (15, "path,label\n")
+def test_every_file_that_may_be_a_photo_has_a_row(run_of, photos, tmp_path):
+    for name in ("a.avif", "b.jp2", "c.jpg"):
+        write(Image.open(photos / "rust" / "2-0.jpg"), tmp_path / "new" / name)
+    (tmp_path / "new" / "d").symlink_to("absent")
+    (tmp_path / "new" / "notes.txt").write_text("wet")
+    assert [found.label for found in plantlit.load(run_of("probe")).predict("new")] == ["rust", None, "rust", None]
+
+
+def test_the_error_rate_that_is_stated_is_the_one_that_validation_supports(run_of, photos, capsys):
+    said = "supports an error rate of 10% among"  # Nine photos, all right, and one more that is wrong.
+    run = run_of("probe")
+    cli("predict", run, photos / "rust")
+    assert said in capsys.readouterr().err
+    assert (run / "report.html").read_text(encoding="utf-8").count(said) == 2
+    assert metrics(run)["ok_error"] == pytest.approx(0.1)
 
 
 def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart():

@@ -50,5 +50,7 @@ def test_tomato_groups_by_the_leaf_maps_entries_for_the_photos_own_class(tmp_pat
     for name in ("Tomato__Target_Spot/c___Com.G_TgS_FL 2", "Tomato_healthy/a___RS_HL 1", "Tomato_healthy/b___RS_HL 9"):
         (file := tmp_path / "set" / f"{name}.JPG").parent.mkdir(parents=True, exist_ok=True)
         file.touch()
+    merged = Tomato(tmp_path / "set", label_map={"Target_Spot": "sick", "healthy": "Tomato___Leaf_Mold"})
     groups = [photo.given_group for photo in Tomato(tmp_path / "set").listing.photos]
+    assert [photo.given_group for photo in merged.listing.photos] == groups
     assert groups == ["Tomato___Target_Spot:::1", "Tomato___healthy:::7", None]

@@ -89,6 +89,9 @@ def test_the_summary_names_what_was_left_out_and_what_is_unscored(photos, tmp_pa
     for phrase in (
         "Test accuracy",
         "Weakest class",
+        "blight (15), healthy (15), rare (1), rust (15)",
+        "28 photos for training, 9 for validation, 9 for testing",
+        "over the 3 scored classes of 4",
         "Left out: 1 photo,",
         "unscored, with no photo in the test split: 'rare'",
     ):
@@ -130,6 +133,28 @@ def test_fields_are_tested_by_name_scored_apart_and_left_out_in_turn(photos, tmp
     found = metrics(tmp_path / "run")
     assert {name: row["n"] for name, row in found["test"]["per_group"].items()} == {"e": 9, "w": 9}
     assert [(fold["name"], fold["n"]) for fold in found["cv"]["folds"]] == [("n", 9), ("s", 9), ("x", 9)]
+
+
+def test_one_fields_interval_is_said_to_be_that_fields(photos, tmp_path, capsys):
+    files = sorted(photos.rglob("*.jpg"))
+    table = [(file, file.parent.name, "nsewx"[index % 5]) for index, file in enumerate(files)]
+    write_csv(tmp_path / "labels.csv", ("path", "label", "group"), [*table, table[0], ("gone.jpg", "rust", "n")])
+    cli(
+        "fit",
+        "--data.root",
+        photos,
+        "--data.labels",
+        "labels.csv",
+        "--data.test_groups",
+        "[e]",
+        *small(),
+        "--out",
+        "run",
+    )
+    said = capsys.readouterr().out
+    assert "70.1% to 100.0% for the group 'e' alone" in said
+    assert "Left out: 1 name with no file," in said
+    assert metrics(tmp_path / "run")["test"]["accuracy_interval"] == [0, 1]
 
 
 def test_lightnings_own_loggers_and_callbacks_work(photos, tmp_path):

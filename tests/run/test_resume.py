@@ -96,6 +96,29 @@ def test_resuming_refuses_changed_photos_classes_or_settings(photos, tmp_path):
             cli("fit", "--resume", "run")
 
 
+def test_new_settings_are_recorded_and_a_finished_run_takes_none(photos, tmp_path, capsys):
+    crashed(photos, "finetune")
+    cli("fit", "--resume", "run", "--trainer.max_epochs", 3)
+    assert yaml.safe_load((tmp_path / "run" / "config.yaml").read_bytes())["trainer"]["max_epochs"] == 3
+    written = {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.*")}
+    for change in ("--trainer.max_epochs=9", "--max_error=0.1", "--xgboost=false"):
+        with pytest.raises(PlantlitError, match="has finished training"):
+            cli("fit", "--resume", "run", change)
+    cli("fit", "--resume", "run")
+    assert "finished already" in capsys.readouterr().out
+    assert {file: file.stat().st_mtime_ns for file in tmp_path.rglob("*.*")} == written
+
+
+def test_fewer_epochs_than_were_done_are_refused(photos):
+    with (
+        patch("plantlit.training.boosting.grow_trees", side_effect=OSError("Full")),
+        pytest.raises(OSError, match="Full"),
+    ):
+        cli("fit", "--data.root", photos, *small("finetune"), "--out", "run")
+    with pytest.raises(PlantlitError, match="trained for 5 epochs already"):
+        cli("fit", "--resume", "run", "--trainer.max_epochs", 2)
+
+
 class MakesAFolder:
     def __reduce__(self):
         return os.mkdir, ("ran",)

@@ -1,10 +1,11 @@
 import shutil
 
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageChops, ImageOps
 
 from plantlit import PlantlitError
-from tests.support import cli, metrics, rows, scene, scenes, write
+from plantlit.files import write_csv
+from tests.support import TINY, cli, metrics, rows, scenes, small, stripes, write
 
 
 def test_with_no_photos_named_it_repeats_the_runs_own_test(run_of, tmp_path):
@@ -35,7 +36,7 @@ def test_photos_that_the_model_learnt_from_are_recognised_and_left_out(run_of, p
 
 def test_photos_of_another_kind_are_called_unfamiliar(run_of, tmp_path, capsys):
     for number in range(4):
-        write(scene(number).point(lambda value: 255 * (value > 125)), tmp_path / "other" / "rust" / f"{number}.png")
+        write(stripes((3, 5, 8, 13)[number]), tmp_path / "other" / "rust" / f"{number}.png")
     cli("test", run_of("probe"), "--data.root", "other")
     assert "4 of 4 photos are unfamiliar" in capsys.readouterr().out
 
@@ -43,3 +44,39 @@ def test_photos_of_another_kind_are_called_unfamiliar(run_of, tmp_path, capsys):
 def test_photos_with_none_of_the_models_classes_are_refused(run_of, tmp_path):
     with pytest.raises(PlantlitError, match=r"--data\.label_map"):
         cli("test", run_of("probe"), "--data.root", scenes(tmp_path / "other", ["x", "y"], 1))
+
+
+@pytest.mark.parametrize("backbone", ["null", TINY])
+def test_repeat_shots_of_learnt_photos_are_left_out_and_new_photos_kept(photos, tmp_path, backbone):
+    cli("fit", "--data.root", photos, *small(), "--data.likeness_backbone", backbone, "--out", "run")
+    root = scenes(tmp_path / "other", count=3, seed=1)
+    for row in [row for row in rows("run/split.csv") if row["split"] != "test" and row["label"] != "healthy"]:
+        shifted = ImageChops.offset(Image.open(photos / row["path"]), 5, -3)
+        write(shifted, root / row["label"] / f"again{row['path'][-8:].replace('/', '')}")
+    cli("test", "run/model", "--data.root", root, "--out", "out")
+    scored = [row["path"] for row in rows("out/predictions.csv")]
+    assert len([path for path in scored if "again" not in path]) == 9
+    assert len(scored) <= 9 + 2  # Of 24.
+
+
+def test_photos_of_a_learnt_group_are_left_out(photos, tmp_path):
+    for name, root, groups in (("a", photos, "abcde"), ("b", scenes(tmp_path / "other", count=2, seed=1), ["A", "z"])):
+        files = sorted(root.rglob("*.jpg"))
+        table = [(file, file.parent.name, groups[n % len(groups)]) for n, file in enumerate(files)]
+        write_csv(tmp_path / f"{name}.csv", ("path", "label", "group"), table)
+    cli("fit", "--data.root", photos, "--data.labels", "a.csv", "--data.test_groups", "[e]", *small(), "--out", "run")
+    cli("test", "run/model", "--data.root", "other", "--data.labels", "b.csv", "--out", "out")
+    assert metrics(tmp_path / "out")["test"]["per_group"].keys() == {"z"}
+    assert [row["reason"][-14:] for row in rows("out/skipped.csv")] == ["its group, 'A'"] * 3
+
+
+def test_the_fits_label_map_is_applied_whole_and_once(tmp_path):
+    shift = ["--data.label_map", '{"1": "0", "2": "1"}']
+    cli("fit", "--data.root", scenes(tmp_path / "set", "12"), *shift, *small(), "--out", "run")
+    raw, renamed = (["--data.root", scenes(tmp_path / names, names, 4, seed=1)] for names in ("12", "01"))
+    for number, arguments in enumerate([[], raw, raw + shift, [*renamed, "--data.label_map", '{"1": "1"}']]):
+        cli("test", "run", *arguments, "--out", f"out{number}")
+        found = metrics(tmp_path / f"out{number}")["test"]
+        assert (found["accuracy"], found["n"]) == (1, 8 if arguments else 6)
+    with pytest.raises(PlantlitError, match="could be from before it or after"):
+        cli("test", "run", *renamed)

@@ -26,7 +26,7 @@ def data(photos):
 
 def test_a_plain_trainer_fits_tests_predicts_and_saves(data, photos):
     torch.manual_seed(0)
-    method, lightning = SmallCnn(learning_rate=5e-4, steps_per_epoch=15), trainer(max_epochs=2, callbacks=[XGBoost()])
+    method, lightning = SmallCnn(4, 0.1, 5e-4, steps_per_epoch=40), trainer(max_epochs=4, callbacks=[XGBoost()])
     lightning.fit(method, datamodule=data)
     assert lightning.test(method, datamodule=data, verbose=False)[0]["test_accuracy"] == 1
     assert torch.cat(lightning.predict(method, datamodule=data)).argmax(1).tolist() == data.targets("test").tolist()

@@ -1,27 +1,91 @@
-"""Telling which layout a folder has."""
+"""Telling which layout a folder has, and accounting for every file in it."""
 
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
-from plantlit.data.classes import class_key, spellings
-from plantlit.data.crop import Crop
 from plantlit.data.manifest import Manifest
-from plantlit.data.sources.folders import read_folders
-from plantlit.data.sources.listing import relative_files
-from plantlit.data.sources.table import Columns, read_table
-from plantlit.data.sources.voc import is_voc, read_voc
-from plantlit.errors import PlantlitError
+from plantlit.data.sources.coco import coco_files, read_coco
+from plantlit.data.sources.folders import has_class_folders, read_folders
+from plantlit.data.sources.listing import Files
+from plantlit.data.sources.reading import Layout, Reading
+from plantlit.data.sources.table import read_roboflow, read_tables, roboflow_files
+from plantlit.data.sources.voc import read_voc, voc_files
+from plantlit.data.sources.words import folder_splits, holds_no_class
+from plantlit.data.sources.yolo import read_yolo, yolo_files
+from plantlit.errors import PlantlitError, some
+
+_EXPORTS: dict[Layout, tuple[str, Callable[[Files], list[str]], Callable[[Files, list[str], Reading], Manifest]]] = {
+    "voc": ("Pascal VOC", voc_files, read_voc),
+    "coco": ("COCO", coco_files, read_coco),
+    "yolo": ("YOLO", yolo_files, read_yolo),
+    "roboflow": ("Roboflow's CSV", roboflow_files, read_roboflow),
+}
+_NEARLY_ALL = 0.9
 
 
-def read_layout(root: Path, table: Path | None, columns: Columns, crop: Crop) -> Manifest:
-    """The photos with their labels as written, each once, in order of path."""
-    files = relative_files(root)
-    if table:
-        manifest = read_table(root, files, table, columns)
-    elif columns.group:
+def read_layout(root: Path, reading: Reading) -> Manifest:
+    """The photos with their labels as written, each once, in order of path. All that may be one is used or listed."""
+    files = Files.below(root)
+    if not (files.photos or reading.tables):
+        unread = next((f" ({file} is {reason})" for file, reason in files.unread.items()), "")
+        raise PlantlitError(
+            f"There are no photos that can be read in {root}{unread}; point --data.root at a folder with one folder "
+            "per class."
+        )
+    if reading.group_column and not reading.tables:
         raise PlantlitError("--data.group_column needs a label table; name one with --data.labels.")
-    elif is_voc(root, files):
-        manifest = read_voc(root, files)
+    if reading.tables:
+        manifest, otherwise = _split_by_folder(read_tables(files, reading)), "no label: not in the label table"
     else:
-        known = spellings(crop)
-        manifest = read_folders(root, files, lambda name: class_key(name) in known)
-    return manifest.of(sorted(set(manifest.photos), key=lambda photo: (photo.path, repr(photo))))
+        manifest, otherwise = _read_unaided(files, reading), "no label: no annotation"
+    manifest = manifest.without(lambda photo: files.unread.get(photo.file))
+    told = {photo.file for photo in manifest.photos} | {path for path, _ in manifest.skipped}
+    rest = [(file, files.unread.get(file, otherwise)) for file in (*files.photos, *files.unread) if file not in told]
+    photos = sorted(set(manifest.photos), key=lambda photo: (photo.path, repr(photo)))
+    return replace(manifest, photos=tuple(photos), skipped=(*manifest.skipped, *rest))
+
+
+def _read_unaided(files: Files, reading: Reading) -> Manifest:
+    chosen = reading.layout or ("folders" if reading.class_level else None)
+    readings: dict[Layout, Manifest] = {}
+    for layout, (_, find, read) in _EXPORTS.items():
+        if chosen in (None, layout) and (sources := find(files)):
+            readings[layout] = _split_by_folder(read(files, sources, reading))
+    if not readings and chosen not in (None, "folders"):
+        raise PlantlitError(f"There are no labels of --data.layout {chosen} in {files.root}.")
+    if not readings:
+        return read_folders(files, reading)
+    photos = [file for file in files.photos if not any(map(holds_no_class, file.split("/")[:-1]))]
+    first = next(iter(readings.values()))
+    rival = not chosen and has_class_folders(photos) and not _covers(first, photos)
+    # One set that was exported in several formats has one reading.
+    if rival or any(_samples(other) != _samples(first) for other in readings.values()):
+        lines = [
+            f"\n  --data.layout {layout} takes the labels in {_EXPORTS[layout][0]} of "
+            f"{len({photo.file for photo in found.photos})} of the {len(photos)} photos: {some(found.classes)}"
+            for layout, found in readings.items()
+        ]
+        lines += ["\n  --data.layout folders takes whole photos, and their folders as the classes"] * rival
+        raise PlantlitError(f"The photos in {files.root} are labelled in more than one way; choose:{''.join(lines)}")
+    return first
+
+
+def _covers(annotated: Manifest, photos: list[str]) -> bool:
+    """Whether nearly all photos are annotated, and some in every folder."""
+    told = {photo.file for photo in annotated.photos}
+    folders, reached = ({file.rpartition("/")[0] for file in part} for part in (photos, told))
+    return len(told) >= _NEARLY_ALL * len(photos) and folders <= reached
+
+
+def _samples(manifest: Manifest) -> Counter[tuple[str, str]]:
+    return Counter((photo.file, photo.label) for photo in manifest.photos)
+
+
+def _split_by_folder(manifest: Manifest) -> Manifest:
+    """Where the labels give no split, and the labelled photos aren't all in the same split folder."""
+    placed = folder_splits({photo.file for photo in manifest.photos})
+    if any(photo.split for photo in manifest.photos) or len({split for split, _ in placed.values()}) < 2:
+        return manifest
+    return manifest.of(replace(photo, split=placed[photo.file][0]) for photo in manifest.photos)

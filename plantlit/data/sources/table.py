@@ -1,111 +1,200 @@
-"""Label tables: a row per photo, with its label, and perhaps its split and group."""
+"""Label tables: a row per photo or box, with its label, and perhaps its split and group."""
 
-import os
 import re
-import unicodedata
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from pathlib import Path, PurePosixPath
 
-from plantlit.data.decode import SUFFIXES
-from plantlit.data.manifest import Box, Manifest, Photo, split_named
-from plantlit.data.sources.rows import read_rows
+from plantlit.data.classes import class_key
+from plantlit.data.manifest import NO_FILE, Manifest, Photo, Split, parse_path
+from plantlit.data.sources import label_studio
+from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
+from plantlit.data.sources.columns import Columns, find_columns, is_set, titles, value
+from plantlit.data.sources.listing import Files
+from plantlit.data.sources.reading import Reading
+from plantlit.data.sources.rows import Sheet, read_sheet, unclosed_quote
+from plantlit.data.sources.words import split_in, split_named
 from plantlit.errors import PlantlitError, some
 
-_BOX = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
-_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Three zeros may be thousands.
-_NO_VALUE = {"", "n/a", "#n/a", "na", "nan", "null", "-", "?"}
+_FEW = 0.05
+_SEVERAL = "several labels"
 
 
-@dataclass(frozen=True)
-class Columns:
-    path: str = "path"
-    label: str = "label"
-    group: str | None = None
-    """If None, a column named `group` is used where there is one."""
+def read_tables(files: Files, reading: Reading) -> Manifest:
+    """Of several tables, each is the split that its name says."""
+    several = len(reading.tables) > 1
+    found = _joined([_read(files, t, reading, split_in(t.stem)[0] if several else None) for t in reading.tables])
+    if not found.photos:
+        example = " (the first, {!r}: {})".format(*found.skipped[0]) if found.skipped else ""
+        raise PlantlitError(
+            f"No row of {reading.tables[0]} gives a labelled photo in {files.root}{example}; check --data.root."
+        )
+    return (
+        found if several or any(photo.split for photo in found.photos) else found.noting(*_on_siblings(*reading.tables))
+    )
 
 
-def read_table(root: Path, files: Sequence[str], table: Path, columns: Columns) -> Manifest:
-    header, rows = read_rows(table, [name for name in (columns.path, columns.label, columns.group) if name])
-    names = [name.strip().casefold() for name in (columns.path, columns.label, "split", columns.group or "group")]
-    if twice := [name for name in names if header.count(name) > 1]:
-        raise PlantlitError(f"The label table {table} has two columns named {twice[0]!r}; rename one.")
-    places = [header.index(name) if name in header else None for name in names]
-    finder = _Finder(root, files)
+def roboflow_files(files: Files) -> list[str]:
+    return [file for file in files.documents if PurePosixPath(file).name in ("_classes.csv", "_annotations.csv")]
+
+
+def read_roboflow(files: Files, sources: list[str], reading: Reading) -> Manifest:
+    return _joined([_read(files, files.root / file, reading, None, file.rpartition("/")[0]) for file in sources])
+
+
+def _joined(parts: Sequence[Manifest]) -> Manifest:
+    return Manifest(
+        tuple(photo for part in parts for photo in part.photos),
+        tuple(entry for part in parts for entry in part.skipped),
+        tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, beside: str = "") -> Manifest:
+    sheet = read_sheet(table, reading.encoding, titles(reading), files.finder.knows)
+    if not sheet.rows:
+        return Manifest()
+    columns = find_columns(sheet, reading, files.finder)
+    _check_rows(sheet, columns, files)
+    groups, notes = _groups(sheet, columns)
+    submission = [index for index, name in enumerate(sheet.header) if name == "_uuid"]  # KoboToolbox's folders.
     photos, skipped = [], []
-    for number, cells in rows:
-        where = f"Row {number} of {table}"
-        if any(cells[len(header) :]):
-            raise PlantlitError(f"{where} has more cells than the header; put quotes round a name that holds a comma.")
-        path, label, split, group = (cells[at] if at is not None and at < len(cells) else "" for at in places)
-        name, box = _without_box(path)
-        matches = finder.find(name) if name else []
-        if len(matches) > 1:
-            raise PlantlitError(f"{where} names {name!r}, which could be {some(matches)}; give the whole path.")
-        if not matches:
-            skipped.append((path or f"(row {number})", f"no such file (row {number} of the label table)"))
-        elif not _value(label):
-            skipped.append((matches[0], f"no label (row {number} of the label table)"))
-        elif _value(split) and not split_named(split):
-            raise PlantlitError(f"{where} has the split {split!r}; use train, val or test, or leave it empty.")
+    boxes: dict[Annotation, list[Mark]] = defaultdict(list)
+    rows = zip(
+        sheet.rows,
+        sheet.column(columns.path),
+        _labels(sheet, columns, reading),
+        _splits(sheet, columns),
+        groups,
+        strict=True,
+    )
+    for (number, cells), path, (labels, marks), split, group in rows:
+        cells = cells + [""] * len(sheet.header)
+        name, box = parse_path(path)
+        hints = {cells[index] for index in submission} | {split or split_in(table.stem)[0] or ""}
+        found, where = files.finder.find(value(name) or name, beside, hints), f"(row {number} of the label table)"
+        if len(found) > 1:
+            raise PlantlitError(
+                f"Row {number} of {table} names {name!r}, which could be {some(found)}; give the whole path."
+            )
+        if not found:
+            skipped.append((path or f"(row {number})", f"{NO_FILE} {where}"))
+        elif marks:
+            boxes[Annotation(found[0], (), label_studio.EXTENT, split or its_split, group)] += marks
+        elif len(labels) != 1:
+            skipped.append((found[0], f"{_SEVERAL}: {some(labels)} {where}" if labels else f"no label {where}"))
+        elif any(cells[index] for index in columns.edges):
+            extent = tuple(cells[index] for index in columns.extent) or (0, 0)
+            mark = labels[0], [cells[index] for index in columns.edges]
+            boxes[Annotation(found[0], (), extent, split or its_split, group)].append(mark)
         else:
-            photos.append(Photo(matches[0], _value(label), split_named(split), _value(group) or None, box))
-    if not photos:
-        example = f" (the first, {skipped[0][0]!r}: {skipped[0][1]})" if skipped else ""
-        raise PlantlitError(f"No row of {table} gives a labelled photo in {root}{example}; check --data.root.")
-    return Manifest(tuple(photos), tuple(skipped))
+            photos.append(Photo(found[0], labels[0], split or its_split, group, box))
+    annotations = (replace(annotation, marks=marks) for annotation, marks in boxes.items())
+    read = _joined([Manifest(tuple(photos), tuple(skipped), tuple(notes)), read_boxes(files.root, annotations)])
+    _check_labels(read, sheet, reading)
+    return read.noting(*_on_columns(sheet, columns, reading))
 
 
-def _value(cell: str) -> str:
-    """A label or group, with the decimals that a spreadsheet adds to a number taken off."""
-    if cell.casefold() in _NO_VALUE:
-        return ""
-    return number[1] if (number := _WHOLE_NUMBER.fullmatch(cell)) else cell
+def _check_rows(sheet: Sheet, columns: Columns, files: Files) -> None:
+    """Refuse rows that a stray separator has widened, or that two stray quotes have swallowed."""
+    table, paths = sheet.text.source, set(sheet.column(columns.path))
+    for number, cells in sheet.rows:
+        for line in (line for cell in cells if "\n" in cell or "\r" in cell for line in cell.splitlines()[1:]):
+            parts = [part.strip(' "') for part in re.split(r"[,;\t|]", line)]
+            if (
+                len(parts) > max(1, columns.path)
+                and parts[columns.path] not in paths
+                and files.finder.knows(parts[columns.path])
+            ):
+                raise unclosed_quote(table, number)
+        if any(cells[len(sheet.header) :]):
+            raise PlantlitError(
+                f"Row {number} of {table} has more cells than the header; put quotes round a name that holds a comma."
+            )
 
 
-def _without_box(path: str) -> tuple[str, Box | None]:
-    if found := _BOX.fullmatch(path):
-        return found[1], (int(found[2]), int(found[3]), int(found[4]), int(found[5]))
-    return path, None
+def _labels(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[tuple[list[str], list[Mark]]]:
+    """Each row's labels for the whole photo, and its boxes."""
+    if columns.label is None:
+        names = [sheet.header[index] for index in columns.one_hot]
+        question = {name.rpartition("/")[0] for name in names}
+        names = [name.rpartition("/")[2] for name in names] if len(question) == 1 else names
+        for cells in zip(*map(sheet.column, columns.one_hot), strict=True):
+            yield [n for n, cell in zip(names, cells, strict=True) if is_set(cell) and n != "Unlabeled"], []
+        return
+    unlabelled = _no_labels(sheet.column(columns.label), reading)
+    for cell in sheet.column(columns.label):
+        label = "" if cell in unlabelled else value(cell) or cell
+        yield label_studio.unpacked(label) or ([label] if label else [], [])
 
 
-class _Finder:
-    """Finds the files that a cell may mean: by their path, or its end, in any case, with or without the extension."""
-
-    def __init__(self, root: Path, files: Sequence[str]) -> None:
-        self._root, self._exact = root, set(files)
-        self._loose: dict[str, list[str]] = {}
-
-    def find(self, cell: str) -> list[str]:
-        if cell in self._exact:
-            return [cell]
-        name = PurePosixPath(cell.replace("\\", "/")).as_posix()
-        if (self._root / name).is_file():
-            return [Path(os.path.relpath(self._root / name, self._root)).as_posix()]
-        self._loose = self._loose or self._index()
-        wanted = _folded(_value(name) or name)
-        matches = self._loose.get(wanted, [])
-        whole = [file for file in matches if wanted in (_folded(file), _folded(os.path.splitext(file)[0]))]
-        if matches:
-            return whole or matches
-        # A path from another machine, which ends in a whole path of ours.
-        parts = wanted.split("/")
-        ends = ("/".join(parts[start:]) for start in range(1, len(parts)))
-        return next((hits for end in ends if (hits := [f for f in self._loose.get(end, []) if _folded(f) == end])), [])
-
-    def _index(self) -> dict[str, list[str]]:
-        index = defaultdict(list)
-        for file in sorted(self._exact):
-            stem, suffix = os.path.splitext(_folded(file))
-            parts = stem.split("/")
-            for start in range(len(parts)):
-                end = "/".join(parts[start:])
-                index[end + suffix].append(file)
-                if suffix in SUFFIXES:
-                    index[end].append(file)
-        return index
+def _no_labels(cells: list[str], reading: Reading) -> Counter[str]:
+    """The signs for no value. But a dash is a grade beside + and ++, and any is a class where it is named as one."""
+    counts = Counter(cells)
+    grade = "-" if counts.keys() & {"+", "++"} else None
+    return Counter({c: n for c, n in counts.items() if c and not (value(c) or reading.is_known(c) or c == grade)})
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _splits(sheet: Sheet, columns: Columns) -> Iterator[Split | None]:
+    cells = [""] * len(sheet.rows) if columns.split is None else sheet.column(columns.split)
+    for (number, _), cell in zip(sheet.rows, cells, strict=True):
+        if columns.marks:
+            yield columns.marks if is_set(cell) else "test" if columns.marks == "train" else "train"
+        elif value(cell) and not split_named(cell):
+            raise PlantlitError(
+                f"Row {number} of {sheet.text.source} has the split {cell!r}; use train, val or test, or nothing."
+            )
+        else:
+            yield split_named(cell)
+
+
+def _groups(sheet: Sheet, columns: Columns) -> tuple[list[str | None], list[str]]:
+    if columns.group is None:
+        return [None] * len(sheet.rows), []
+    cells = sheet.column(columns.group)
+    following = [after for before, after in pairwise(cells) if before]
+    # Merged cells, once saved as CSV: a group is named in its first row alone.
+    if cells[0] and len(following) > 1 and following.count("") >= 0.8 * len(following):
+        note = "Each group is named in one row, so the empty cells below it are taken to be of that group."
+        filled: Iterator[str] = accumulate(cells, lambda above, cell: cell or above)
+        return [value(cell) or None for cell in filled], [note]
+    return [value(cell) or None for cell in cells], []
+
+
+def _check_labels(read: Manifest, sheet: Sheet, reading: Reading) -> None:
+    if sheet.text.guess:
+        folders = {class_key(name) for photo in read.photos for name in photo.file.split("/")[:-1]}
+        sheet.text.check_classes(read.classes, lambda name: reading.is_known(name) or class_key(name) in folders)
+    several = [entry for entry in read.skipped if entry[1].startswith(_SEVERAL)]
+    if len(several) > max(1, _FEW * len(sheet.rows)):  # Leaving many out would score only the easy photos.
+        raise PlantlitError(
+            f"{len(several)} of the {len(sheet.rows)} rows of {sheet.text.source} give a photo several labels, such as "
+            f"{several[0][0]}, and a model gives one; name one column to learn with --data.label_column."
+        )
+
+
+def _on_columns(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[str]:
+    if columns.label is None:
+        return
+    name = sheet.header[columns.label]
+    if name.casefold() != reading.label_column.strip().casefold() and len(sheet.header) - len(columns.edges) > 2:
+        yield f"The labels are those in the column {name!r}; --data.label_column names another."
+    labels = set(sheet.column(columns.label))
+    if joined := sorted(c for c in labels if len(parts := set(re.split(r"[\s,;|]+", c))) > 1 and parts <= labels):
+        yield f"{some(joined, 3)} may be several labels each, but a model gives one, so each is learnt as a class."
+    for sign, count in _no_labels(sheet.column(columns.label), reading).items():
+        if count > _FEW * len(sheet.rows):
+            yield f"{count} rows labelled {sign!r} count as unlabelled; if it is a class, name it in --data.label_map."
+
+
+def _on_siblings(table: Path) -> Iterator[str]:
+    split, rest = split_in(table.stem)
+    found = (
+        sorted(file.name for file in table.parent.glob(f"*{table.suffix}") if split_in(file.stem)[1] == rest)
+        if split
+        else []
+    )
+    if len(found) > 1:
+        yield f"Only {table.name} was read. For the split of {some(found)}, give --data.labels all of them, as a list."

@@ -95,3 +95,22 @@ def test_a_download_with_another_checksum_is_discarded(served, empty_cache):
 def test_a_missing_download_names_its_address(served):
     with pytest.raises(PlantlitError, match=r"can't be fetched from http://127\.0\.0\.1"):
         Download(served[0] + "x", served[1]).fetch()
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-8"])
+def test_unmarked_names_in_a_zip_are_right_or_refused(encoding):
+    with zipfile.ZipFile("set.zip", "w") as archive:
+        archive.writestr(f"{'#' * len(name := '锈病'.encode(encoding))}/1.jpg", "x")
+    Path("set.zip").write_bytes(Path("set.zip").read_bytes().replace(b"#" * len(name), name))
+    if encoding == "gbk":
+        with pytest.raises(PlantlitError, match=r"--data\.encoding"):
+            DataModule("set.zip").listing  # noqa: B018
+    assert DataModule("set.zip", encoding="gbk").listing.classes == ["锈病"]
+
+
+def test_deflate64_gets_advice_that_works():
+    with zipfile.ZipFile("set.zip", "w") as archive:
+        archive.writestr("a/1.jpg", "x")
+        archive.filelist[0].compress_type = 9
+    with pytest.raises(PlantlitError, match=r"Deflate64.*unpack it yourself"):
+        DataModule("set.zip").listing  # noqa: B018

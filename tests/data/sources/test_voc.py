@@ -1,8 +1,10 @@
+import pytest
 from PIL import Image
 
-from plantlit import DataModule, Geometry
+from plantlit import DataModule, Geometry, PlantlitError
 from plantlit.data.pixels import PixelCache
-from tests.support import scene, write
+from plantlit.files import write_text
+from tests.support import scene, scenes, write
 
 
 def annotate(file, boxes, size=(96, 72)):
@@ -46,3 +48,36 @@ def test_faulty_annotations_are_listed(tmp_path):
     found = DataModule(tmp_path).listing
     assert len(found.photos) == 1
     assert dict(found.skipped).keys() == {"good.jpg", "bare.jpg", "broken.jpg", "broken.xml", "orphan.xml"}
+
+
+def test_image_sets_give_the_split(tmp_path):
+    for name in "abcd":
+        write(scene(0), tmp_path / "JPEGImages" / f"{name}.jpg")
+        write(scene(0), tmp_path / "SegmentationClass" / f"{name}.png")
+        annotate(tmp_path / "Annotations" / f"{name}.xml", [("rust", (0, 0, 30, 20))])
+    for name, listed in {"trainval": "a\nb\nc", "val": "c", "test": "d", "rust_test": "a -1"}.items():
+        write_text(tmp_path / "ImageSets" / "Main" / f"{name}.txt", listed)
+    assert [photo.split for photo in DataModule(tmp_path).listing.photos] == ["train", "train", "val", "test"]
+
+
+@pytest.mark.parametrize("annotated", [1, 5])
+def test_class_folders_with_some_annotations_are_ambiguous(tmp_path, annotated):
+    for file in sorted(scenes(tmp_path, count=5).rglob("*.jpg"))[:annotated]:
+        annotate(file.with_suffix(".xml"), [("lesion", (0, 0, 30, 20))])
+    with pytest.raises(PlantlitError, match=rf"(?s)--data.layout voc .* {annotated} of the 15.*--data.layout folders"):
+        DataModule(tmp_path).listing  # noqa: B018
+    assert [len(DataModule(tmp_path, layout=way).listing.photos) for way in ("voc", "folders")] == [annotated, 15]
+
+
+def test_xml_in_gbk(tmp_path):
+    write(scene(0), tmp_path / "a.jpg")
+    annotate(file := tmp_path / "a.xml", [("rust", (0, 0, 30, 20))])
+    text = file.read_text().replace("stale", "甘蔗")
+    file.write_bytes(text.encode("gbk"))
+    assert DataModule(tmp_path).listing.classes == ["rust"]
+    file.write_bytes(chinese := text.replace("rust", "锈病").encode("gbk"))
+    with pytest.raises(PlantlitError, match=r"a\.xml aren't in UTF-8"):
+        DataModule(tmp_path).listing  # noqa: B018
+    assert DataModule(tmp_path, encoding="gbk").listing.classes == ["锈病"]
+    file.write_bytes(b'<?xml version="1.0" encoding="gbk"?>' + chinese)
+    assert DataModule(tmp_path).listing.classes == ["锈病"]

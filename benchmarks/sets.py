@@ -1,9 +1,9 @@
-"""Fits five public sets with nothing but --data.root, on three seeds, and looks at the groups of the first."""
+"""Fits public sets as they are published, on three seeds, and looks at the groups of the first."""
 
 from collections import Counter
 from math import comb
 
-from benchmarks.harness import SETS, fitted, options, read_rows, show, with_interval
+from benchmarks.harness import SETS, fitted, options, read_rows, settings_of, show, with_interval
 
 
 def pairs(keys) -> int:
@@ -15,19 +15,17 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=SETS, default=SETS)
     given, rows = parser.parse_args(), []
     for name in given.only:
-        metrics = fitted(run := given.out / "five" / name, "--data.root", given.data / name)
+        data = [f"--data.{key}={value}" for key, value in settings_of(given, name).items()]
+        metrics = fitted(run := given.out / "sets" / name, *data)
         groups = Counter({row["path"].partition("#")[0]: row["group"] for row in read_rows(run / "split.csv")}.values())
         largest = f"{max(groups.values())} ({max(groups.values()) / groups.total():.1%})"
-        others = [
-            fitted(run.with_name(f"{name}-{seed}"), "--data.root", given.data / name, "--seed_everything", seed)
-            for seed in (1, 2)
-        ]
+        others = [fitted(run.with_name(f"{name}-{seed}"), *data, "--seed_everything", seed) for seed in (1, 2)]
         test, seeds = metrics["test"], ", ".join(f"{other['test']['accuracy']:.1%}" for other in others)
-        rows.append((name, with_interval(test), seeds, f"{test['macro_f1']:.1%}", metrics["skipped"], largest))
+        rows.append((name, with_interval(test), seeds, f"{test['macro_f1']:.1%}", metrics["left_out"], largest))
     show(("Set", "Test accuracy", "Seeds 1 and 2", "Macro F1", "Left out", "Largest group"), rows)
     if given.splits and "tomato" in given.only:
         leaf = {row["path"]: row["group"] for row in read_rows(given.splits / "tomato.csv")}
-        ours = [row for row in read_rows(given.out / "five" / "tomato" / "split.csv") if row["path"] in leaf]
+        ours = [row for row in read_rows(given.out / "sets" / "tomato" / "split.csv") if row["path"] in leaf]
         found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
         trained = {leaf[row["path"]] for row in ours if row["split"] == "train"}
         leaked = [leaf[row["path"]] in trained for row in ours if row["split"] == "test"]

@@ -1,0 +1,96 @@
+"""Which photos must go, so that none that is scored is a copy or a relative of one that is learnt from."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from plantlit.data.copies import Match, same_colours
+from plantlit.data.disjoint import Sets
+from plantlit.data.manifest import SPLITS, Manifest, Photo, Split
+from plantlit.data.sketches import Sketches, digests_of
+from plantlit.errors import some
+
+CONFLICT = "the same photo has different labels"
+LEAK = "copy of the"
+RELATED = "a repeat shot of, or of one group with, the"
+_PRIORITY = {"test": 0, "val": 1, "train": 2, None: 3}
+_SPLIT_WORDS = {"test": "test", "val": "validation", "train": "training", None: "training"}
+
+
+def resolve_copies(manifest: Manifest, sketches: Sketches, matches: Sequence[Match]) -> Manifest:
+    """Leave out photos with conflicting labels, and copies across given splits or groups. Name each one's original."""
+    at = {digest: index for index, digest in enumerate(digests_of(sketches))}
+    confirmed = [(match.first, match.second) for match in matches if match.confirmed]
+    same = Sets(len(at), (pair for pair in confirmed if same_colours(sketches[pair[0]], sketches[pair[1]])))
+    labels, tested = defaultdict(set), defaultdict(set)
+    for photo in manifest.photos:
+        labels[same.name(at[photo.digest]), photo.box].add(photo.label)
+        if photo.split == "test":
+            tested[same.name(at[photo.digest]), photo.box].add(photo.label)
+
+    def conflict(photo: Photo) -> str | None:
+        # A given test set doesn't change for what lies outside it.
+        found = (tested if photo.split == "test" else labels)[same.name(at[photo.digest]), photo.box]
+        return f"{CONFLICT} ({some(sorted(found))})" if len(found) > 1 else None
+
+    manifest = manifest.without(conflict)
+    # Those left under two labels differ in colour, which may be just what matters: neither stands for the other.
+    shown = defaultdict(set)
+    for photo in manifest.photos:
+        shown[at[photo.digest]].add("" if photo.box else photo.label)
+    copies = Sets(len(at), (pair for pair in confirmed if shown[pair[0]] & shown[pair[1]]))
+    originals: dict[int, Photo] = {}
+    for photo in sorted(manifest.photos, key=lambda p: (_PRIORITY[p.split], not p.given_group, len(p.file), p.file)):
+        originals.setdefault(copies.name(at[photo.digest]), photo)
+
+    def crossing(photo: Photo) -> str | None:
+        original = originals[copies.name(at[photo.digest])]
+        if original.split and photo.split != original.split:
+            return f"{LEAK} {_SPLIT_WORDS[original.split]} photo {original.file}"
+        if photo.file != original.file and photo.given_group not in (None, original.given_group) and not photo.split:
+            return f"copy of {original.file}, which is in another group"
+        return None
+
+    manifest = manifest.without(crossing)
+    return manifest.of(replace(p, original=originals[copies.name(at[p.digest])].file) for p in manifest.photos)
+
+
+def count_copies_once(manifest: Manifest) -> Manifest:
+    def repeated(photo: Photo) -> str | None:
+        if photo.split == "train" or photo.counts:
+            return None
+        return f"copy of {photo.original}, which is scored in its place"
+
+    return manifest.without(repeated)
+
+
+def keep_apart(manifest: Manifest, scored: Split, given: bool) -> Manifest:
+    """Leave no group or link between the `scored` side and the sides that come before it.
+
+    A side that was `given` stays whole, and its relatives aren't learnt from. One that we cut loses those photos.
+    """
+    side = manifest.part(scored)
+    before = [photo for photo in manifest.photos if (photo.split or "train") in SPLITS[: SPLITS.index(scored)]]
+    staying, leaving = (side, before) if given else (before, side)
+    family = {photo.digest: photo.original or photo.digest for photo in manifest.photos}
+    by_group = {photo.group: photo for photo in staying[::-1]}
+    by_family = {family[photo.digest]: photo for photo in staying[::-1]}
+    linked = {
+        family[own]: by_family[family[other]]
+        for link in manifest.links
+        for own, other in (link, link[::-1])
+        if own in family and family.get(other) in by_family
+    }
+    reasons = {
+        photo: f"{RELATED} {_SPLIT_WORDS[relative.split]} photo {relative.file}"
+        for photo in leaving
+        if (relative := by_group.get(photo.group) or linked.get(family[photo.digest]))
+    }
+    if not reasons:
+        return manifest
+    count, name = len({photo.file for photo in reasons}), _SPLIT_WORDS[scored]
+    if given:
+        note = f"{count} photos aren't learnt from: they are repeat shots of {name} photos, or of one group with them."
+    else:
+        note = f"{count} {name} photos aren't scored: they are repeat shots of photos that are learnt from."
+    return manifest.without(reasons.get).noting(*[note] * (given or scored == "test"))

@@ -1,0 +1,33 @@
+"""What the user, and the crop, have said about how the photos are laid out."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from plantlit.data.classes import class_key
+
+Layout = Literal["folders", "voc", "coco", "yolo", "roboflow"]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The data module's settings of the same names."""
+
+    tables: tuple[Path, ...] = ()
+    path_column: str = "path"
+    label_column: str = "label"
+    group_column: str | None = None
+    layout: Layout | None = None
+    class_level: tuple[int, ...] = ()
+    group_level: int | None = None
+    encoding: str | None = None
+    classes: frozenset[str] = frozenset()
+    """The keys of the classes that the crop, or the model under test, knows."""
+    mapped: frozenset[str] = frozenset()
+    """The keys of the names in the label map."""
+
+    def is_class(self, name: str) -> bool:
+        return class_key(name) in self.classes
+
+    def is_known(self, name: str) -> bool:
+        return self.is_class(name) or class_key(name) in self.mapped
