@@ -19,7 +19,8 @@ from plantlit.data.sketches import Sketches, digests_of
 from plantlit.ranks import progress
 
 _ROUNDS = 6
-RANK = 3
+_RETURNED = 2
+"""A loose look-alike must have the photo among its own nearest two, or one typical photo would draw in many."""
 
 
 def form_groups(
@@ -127,7 +128,7 @@ def _link_repeat_shots(groups: _Groups, sketches: Sketches, embeddings: NDArray[
                 loose |= {
                     members[a]: members[near[0][1]]
                     for a, near in enumerate(found)
-                    if near and near[0][0] >= ALIKE and a in [b for _, b in found[near[0][1]][:RANK]]
+                    if near and near[0][0] >= ALIKE and a in [b for _, b in found[near[0][1]][:_RETURNED]]
                 }
             grown: set[int] = set()
             for pair in sorted(pairs.keys() - judged, key=lambda pair: (-pairs[pair], pair)):

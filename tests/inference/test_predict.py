@@ -3,7 +3,6 @@ import shutil
 from itertools import islice
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats

@@ -1,6 +1,7 @@
 """Boxes, from whichever tool. Each is a sample."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,11 +57,15 @@ def around(points: Sequence[float]) -> list[float]:
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
+def _number(written: object) -> float:
+    return float(unicodedata.normalize("NFKC", str(written)).replace(",", "."))
+
+
 def _box(edges: Sequence[object], extent: Sequence[object], photo: Header) -> Box | None:
     """In pixels of the upright photo, which may have been resized since it was annotated."""
     try:
-        x0, y0, x1, y1 = (float(str(edge).replace(",", ".")) for edge in edges)
-        width, height = (float(str(side or 0).replace(",", ".")) for side in extent)
+        x0, y0, x1, y1 = (_number(edge) for edge in edges)
+        width, height = (_number(side or 0) for side in extent)
     except ValueError:
         return None
     if not math.isfinite(x0 + y0 + x1 + y1 + width + height):

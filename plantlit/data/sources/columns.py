@@ -1,8 +1,10 @@
 """Which columns of a table hold the paths, the labels, the split, the groups and the boxes."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NoReturn
 
 from plantlit.data import formats
@@ -15,13 +17,13 @@ from plantlit.errors import PlantlitError, some
 
 _PATHS = {"path", "file", "filename", "file_name", "filepath", "image", "image_id", "image_name", "photo", "id"}
 _LABELS = {"label", "labels", "class", "class_name", "category", "choice", "target"}
-_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_EDGES = ("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2")
 # Where, when and by whom; and the bookkeeping of Label Studio and KoboToolbox.
 _NO_LABEL = re.compile(
     r"_.*|meta/.*|(.*[ _/])?(id|url|at|by|date|time|notes?|comments?|remarks?)|annotator|enumerator|observer|username|"
     r"start|end|today|deviceid|width|height|index|fold|site|farm|field|plot|plant|location|year|lat(itude)?|lon(gitude)?|"
 )
-_BITS = {"1": True, "true": True, "0": False, "false": False, "": False}
+_BITS = {"true": True, "false": False, "": False}
 _NO_VALUE = re.compile(r"|\?|-|NA|na|(?i:#?n/a|nan|null|#(ref|value|name|div/0|null|num)[!?])")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Three zeros may be thousands.
 _SAMPLE = 2000
@@ -34,8 +36,13 @@ def value(cell: str) -> str:
     return number[1] if (number := _WHOLE_NUMBER.fullmatch(cell)) else cell
 
 
-def is_set(cell: str) -> bool:
-    return _BITS[value(cell).casefold()]
+@lru_cache(1 << 10)
+def bit(cell: str) -> bool | None:
+    """None for a cell that is neither true nor false."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(unicodedata.normalize("NFKC", value(cell))))
+    except ValueError:
+        return _BITS.get(value(cell).casefold())
 
 
 def titles(reading: Reading) -> set[str]:
@@ -81,7 +88,10 @@ def find_columns(sheet: Sheet, reading: Reading, finder: Finder) -> Columns:
     if split is None:
         split, marks = _split_column(sheet, [index for index in free if index != path])
     keys = ["".join(words(name)) for name in header]
-    edges, extent = ([keys.index(key) for key in want if key in keys] for want in (_EDGES, ("width", "height")))
+    edges = max(([keys.index(key) for key in names if key in keys] for names in _EDGES), key=len)
+    extent = [keys.index(key) for key in ("width", "height") if key in keys]
+    if len(edges) == 3:
+        raise PlantlitError(f"The label table {sheet.text.source} has only three of the four edges of a box; add one.")
     if not sheet.headed and (path, len(header)) == (0, 6) and not all(_are_bits(sheet, i) for i in range(1, 5)):
         edges = [1, 2, 3, 4]  # Keras RetinaNet's form.
     edges = edges if len(edges) == 4 else []
@@ -132,7 +142,7 @@ def _label_columns(sheet: Sheet, free: list[int]) -> tuple[int | None, list[int]
     filled = {index: [cell for cell in sheet.column(index) if value(cell)] for index in others}
     # Labels repeat; a column of measurements or remarks doesn't.
     others = [i for i in others if filled[i] and (len(free) == 1 or len(set(filled[i])) <= max(2, len(filled[i]) / 2))]
-    used = [index for index in bits if any(map(is_set, sheet.column(index)))]
+    used = [index for index in bits if any(map(bit, sheet.column(index)))]
     if len(bits) > 1 and used and not others and sheet.headed:
         return None, bits
     used = [index for index in used if not _NO_LABEL.fullmatch(sheet.header[index].casefold())]
@@ -151,7 +161,9 @@ def _label_columns(sheet: Sheet, free: list[int]) -> tuple[int | None, list[int]
 
 
 def _are_bits(sheet: Sheet, index: int) -> bool:
-    return all(value(cell).casefold() in _BITS for cell in set(sheet.column(index)))
+    """But for a few cells, such as a total, which are judged with their rows."""
+    found = [bit(cell) for cell in sheet.column(index)]
+    return found.count(None) <= min(len(found) / 10, found.count(True) / 2)
 
 
 def _ask(sheet: Sheet, problem: str, flag: str, among: Sequence[int]) -> NoReturn:

@@ -37,10 +37,14 @@ def read_folders(files: Files, reading: Reading) -> Manifest:
     labels = {}
     for entry in entries:
         known = None if reading.class_level else next(filter(reading.is_class, entry.names), None)
-        if (label := known or entry.label(levels)) and not _is_placeholder(entry, label, reading):
+        if (label := known or entry.label(levels)) and not _is_placeholder(label, reading):
             labels[entry.file] = label
         else:
             skipped[entry.file] = "no label: not in a class folder"
+    for file in _to_predict(entries, labels):
+        skipped[file] = (
+            f"no label: the only folder of its split, {labels.pop(file)!r}, is no class of the training split"
+        )
     if not labels:
         tables = files.with_suffix(".csv", ".tsv", ".xlsx", ".txt", ".json")
         raise PlantlitError(
@@ -101,7 +105,9 @@ def _class_level(entries: list[_Entry], files: Files, reading: Reading) -> Level
     if known:
         level = known[0]
     elif depth <= 1:
-        level = 1 if telling or not all(map(_is_packaging, names.get(1, ["-"]))) else 0
+        level = (
+            1 if telling or not all(_is_packaging(name) or words.is_subject(name) for name in names.get(1, "-")) else 0
+        )
     elif 1 in telling and _classes_lead(entries, telling[1:]):
         level = 1
     else:
@@ -128,7 +134,7 @@ def _classes_lead(entries: list[_Entry], rivals: list[int]) -> bool:
     keys = set(map(class_key, tops))
     if any(class_key(name) in keys - {class_key(top)} for top, names in below.items() for name in names):
         return False
-    if all(len(names) == 1 for names in below.values()):
+    if all(len(names) == 1 and class_key(top) in class_key(*names) for top, names in below.items()):
         return not any(map(_is_packaging, below))
     for top, names in below.items():
         if words.is_umbrella(top) or (not words.is_healthy(top) and any(map(words.is_healthy, names))):
@@ -153,11 +159,17 @@ def _readings(entries: list[_Entry], files: Files, depth: int) -> str:
     return f"It isn't plain which folders in {files.root} are the classes; choose a reading:{''.join(lines.values())}"
 
 
-def _is_placeholder(entry: _Entry, label: str, reading: Reading) -> bool:
-    """As in images/1.jpg beside the classes, or test/unknown/1.jpg, which some libraries need for photos to predict."""
-    if reading.class_level or reading.is_known(label):
-        return False
-    return words.is_container(label) or class_key(label) in ("augmented", "unknown" * (entry.split == "test"))
+def _is_placeholder(label: str, reading: Reading) -> bool:
+    """As in images/1.jpg, beside the classes."""
+    chosen = reading.class_level or reading.is_known(label)
+    return not chosen and (words.is_container(label) or class_key(label) == "augmented")
+
+
+def _to_predict(entries: list[_Entry], labels: dict[str, str]) -> list[str]:
+    """The files in a folder such as test/unknown, which some libraries need for photos with no label."""
+    train, test = ([e.file for e in entries if e.split == split and e.file in labels] for split in ("train", "test"))
+    trained, tested = ({class_key(labels[file]) for file in files} for files in (train, test))
+    return test if len(tested) == 1 < len(trained) and not tested & trained else []
 
 
 def _groups(entries: list[_Entry], labels: dict[str, str], level: int | None) -> dict[str, str]:

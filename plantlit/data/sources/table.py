@@ -11,7 +11,7 @@ from plantlit.data.classes import class_key
 from plantlit.data.manifest import NO_FILE, Manifest, Photo, Split, parse_path
 from plantlit.data.sources import label_studio
 from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
-from plantlit.data.sources.columns import Columns, find_columns, is_set, titles, value
+from plantlit.data.sources.columns import Columns, bit, find_columns, titles, value
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
 from plantlit.data.sources.rows import Sheet, read_sheet, unclosed_quote
@@ -98,7 +98,7 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
 
 
 def _check_rows(sheet: Sheet, columns: Columns, files: Files) -> None:
-    """Refuse rows that a stray separator has widened, or that two stray quotes have swallowed."""
+    """Refuse rows that two stray quotes have swallowed, that a stray separator has widened, or that are mistyped."""
     table, paths = sheet.text.source, set(sheet.column(columns.path))
     for number, cells in sheet.rows:
         for line in (line for cell in cells if "\n" in cell or "\r" in cell for line in cell.splitlines()[1:]):
@@ -109,6 +109,9 @@ def _check_rows(sheet: Sheet, columns: Columns, files: Files) -> None:
                 and files.finder.knows(parts[columns.path])
             ):
                 raise unclosed_quote(table, number)
+        for index in (*columns.one_hot, *([columns.split] if columns.marks and columns.split else [])):
+            if index < len(cells) and bit(cells[index]) is None and files.finder.knows(cells[columns.path]):
+                raise PlantlitError(f"Row {number} of {table} has {cells[index]!r} where 0 or 1 should be; mend it.")
         if any(cells[len(sheet.header) :]):
             raise PlantlitError(
                 f"Row {number} of {table} has more cells than the header; put quotes round a name that holds a comma."
@@ -122,7 +125,7 @@ def _labels(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[tuple[
         question = {name.rpartition("/")[0] for name in names}
         names = [name.rpartition("/")[2] for name in names] if len(question) == 1 else names
         for cells in zip(*map(sheet.column, columns.one_hot), strict=True):
-            yield [n for n, cell in zip(names, cells, strict=True) if is_set(cell) and n != "Unlabeled"], []
+            yield [n for n, cell in zip(names, cells, strict=True) if bit(cell) and n != "Unlabeled"], []
         return
     unlabelled = _no_labels(sheet.column(columns.label), reading)
     for cell in sheet.column(columns.label):
@@ -141,7 +144,7 @@ def _splits(sheet: Sheet, columns: Columns) -> Iterator[Split | None]:
     cells = [""] * len(sheet.rows) if columns.split is None else sheet.column(columns.split)
     for (number, _), cell in zip(sheet.rows, cells, strict=True):
         if columns.marks:
-            yield columns.marks if is_set(cell) else "test" if columns.marks == "train" else "train"
+            yield columns.marks if bit(cell) else "test" if columns.marks == "train" else "train"
         elif value(cell) and not split_named(cell):
             raise PlantlitError(
                 f"Row {number} of {sheet.text.source} has the split {cell!r}; use train, val or test, or nothing."

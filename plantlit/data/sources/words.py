@@ -33,7 +33,8 @@ _OCCASIONS = _set(
 _DATE = re.compile(r"(19|20)\d\d([-_. ]?\d\d){0,5}|\d\d?[-_.]\d\d?[-_.]\d\d(\d\d)?|\d{3}[A-Z_]{5}")
 _ASIDE = {
     "masks or annotations": r"(\w+ )?masks?( \w+)?|gt|ground ?truths?|annotations?|labels|segmentations?( \w+)?",
-    "photos with no label": r"(un ?labell?ed|unsorted|unclassified|not labell?ed|no labels?|to ?(label|sort))( \w+)?",
+    "photos with no label": r"(un ?labell?ed|unsorted|unclassified|not labell?ed|no labels?|inbox|"
+    r"to ?(label|sort|review|check|predict)|(new|untitled) folder)( \w+)?",
     "pictures made from the photos": r"thumb(nail)?s|previews|overlays|heat ?maps|grad ?cams?|predictions|explained",
     "pictures about the photos": r"docs|figures|figs|assets|screenshots|results|outputs?|runs",
 }

@@ -33,9 +33,10 @@ def test_layouts(tmp_path, paths, expected):
     assert {(photo.label, photo.split) for photo in listing(tmp_path, paths).photos} == expected
 
 
-def test_unlabelled_test_photos_are_listed(tmp_path):
-    found = listing(tmp_path, "train/a/1.jpg, train/b/1.jpg, test/7.jpg")
-    assert found.skipped == (("test/7.jpg", "no label: not in a class folder"),)
+@pytest.mark.parametrize("file", ["test/7.jpg", "test/images/7.jpg", "test/unknown/7.jpg"])
+def test_unlabelled_test_photos_are_listed(tmp_path, file):
+    found = listing(tmp_path, f"train/a/1.jpg, train/b/1.jpg, {file}")
+    assert [(path, reason[:8]) for path, reason in found.skipped] == [(file, "no label")]
 
 
 def test_spellings_of_one_class_are_merged_and_noted(tmp_path):
@@ -128,6 +129,7 @@ def test_a_layout_with_one_sensible_reading_is_read(tmp_path, paths, classes):
         both("train/Kenya", "train/Uganda"),
         tree("Tomato/Rust", "Tomato/Healthy", "Potato/Spot", "Potato/Healthy"),
         tree("Healthy", "Diseased/Rust", "Diseased/Spot"),
+        tree("Apple/Spot", "Corn/Rust"),
         tree("dataset/Rust", "dataset/Spot", "misc"),
         tree("Healthy", "Rust", "Spot", "older/Rust", "older/Spot"),
     ],
@@ -150,7 +152,9 @@ def test_a_folder_for_each_plant_is_a_group(tmp_path):
     assert {photo.given_group for photo in found.photos} == {photo.file.rpartition("/")[0] for photo in found.photos}
 
 
-@pytest.mark.parametrize("folder", ["masks", "Rust/Masks", "ground_truth", "unlabeled", "to label", "docs", "images"])
+@pytest.mark.parametrize(
+    "folder", ["masks", "Rust/Masks", "ground_truth", "unlabeled", "to label", "docs", "images", "New folder (2)"]
+)
 def test_folders_that_hold_no_class_are_listed(tmp_path, folder):
     found = listing(tmp_path, tree("Rust", "Spot", folder))
     assert (len(found.photos), {path.rpartition("/")[0] for path, _ in found.skipped}) == (6, {folder})

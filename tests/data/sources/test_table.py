@@ -192,6 +192,13 @@ def test_many_photos_with_several_labels_are_refused_not_dropped(read):
         read("image,a,b\nday/1.jpg,1,1\nday/2.jpg,1,1\nday/3.jpg,0,1\n")
 
 
+def test_columns_of_zeros_and_ones_may_have_a_total_but_no_other_number(read):
+    table = "image,a,b\n" + "day/1.jpg,1.0,0\nday/2.jpg,0,１\n" * 6
+    assert read(f"{table}Total,6,6\n").classes == ["a", "b"]
+    with pytest.raises(PlantlitError, match=r"Row 14 .* '2' where 0 or 1"):
+        read(f"{table}day/3.jpg,2,0\n")
+
+
 def test_a_list_for_each_split(read, tmp_path):
     (tmp_path / "test.txt").write_text("night/3.jpg 1\n")
     assert "give --data.labels all of them" in read("day/1.jpg 0\nday/2.jpg 1\n", "train.txt").notes[0]
