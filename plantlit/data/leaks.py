@@ -1,11 +1,12 @@
 """Which photos must go, so that none that is scored is a copy or a relative of one that is learnt from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from scipy.cluster.hierarchy import DisjointSet
+
 from plantlit.data.copies import Match, same_colours
-from plantlit.data.disjoint import Sets
 from plantlit.data.manifest import SPLITS, Manifest, Photo, Split
 from plantlit.data.sketches import Sketches, digests_of
 from plantlit.errors import some
@@ -21,16 +22,16 @@ def resolve_copies(manifest: Manifest, sketches: Sketches, matches: Sequence[Mat
     """Leave out photos with conflicting labels, and copies across given splits or groups. Name each one's original."""
     at = {digest: index for index, digest in enumerate(digests_of(sketches))}
     confirmed = [(match.first, match.second) for match in matches if match.confirmed]
-    same = Sets(len(at), (pair for pair in confirmed if same_colours(sketches[pair[0]], sketches[pair[1]])))
+    same = _joined(len(at), (pair for pair in confirmed if same_colours(sketches[pair[0]], sketches[pair[1]])))
     labels, tested = defaultdict(set), defaultdict(set)
     for photo in manifest.photos:
-        labels[same.name(at[photo.digest]), photo.box].add(photo.label)
+        labels[same[at[photo.digest]], photo.box].add(photo.label)
         if photo.split == "test":
-            tested[same.name(at[photo.digest]), photo.box].add(photo.label)
+            tested[same[at[photo.digest]], photo.box].add(photo.label)
 
     def conflict(photo: Photo) -> str | None:
         # A given test set doesn't change for what lies outside it.
-        found = (tested if photo.split == "test" else labels)[same.name(at[photo.digest]), photo.box]
+        found = (tested if photo.split == "test" else labels)[same[at[photo.digest]], photo.box]
         return f"{CONFLICT} ({some(sorted(found))})" if len(found) > 1 else None
 
     manifest = manifest.without(conflict)
@@ -38,13 +39,13 @@ def resolve_copies(manifest: Manifest, sketches: Sketches, matches: Sequence[Mat
     shown = defaultdict(set)
     for photo in manifest.photos:
         shown[at[photo.digest]].add("" if photo.box else photo.label)
-    copies = Sets(len(at), (pair for pair in confirmed if shown[pair[0]] & shown[pair[1]]))
+    copies = _joined(len(at), (pair for pair in confirmed if shown[pair[0]] & shown[pair[1]]))
     originals: dict[int, Photo] = {}
     for photo in sorted(manifest.photos, key=lambda p: (_PRIORITY[p.split], not p.given_group, len(p.file), p.file)):
-        originals.setdefault(copies.name(at[photo.digest]), photo)
+        originals.setdefault(copies[at[photo.digest]], photo)
 
     def crossing(photo: Photo) -> str | None:
-        original = originals[copies.name(at[photo.digest])]
+        original = originals[copies[at[photo.digest]]]
         if original.split and photo.split != original.split:
             return f"{LEAK} {_SPLIT_WORDS[original.split]} photo {original.file}"
         if photo.file != original.file and photo.given_group not in (None, original.given_group) and not photo.split:
@@ -52,7 +53,14 @@ def resolve_copies(manifest: Manifest, sketches: Sketches, matches: Sequence[Mat
         return None
 
     manifest = manifest.without(crossing)
-    return manifest.of(replace(p, original=originals[copies.name(at[p.digest])].file) for p in manifest.photos)
+    return manifest.of(replace(p, original=originals[copies[at[p.digest]]].file) for p in manifest.photos)
+
+
+def _joined(size: int, pairs: Iterable[tuple[int, int]]) -> DisjointSet:
+    sets = DisjointSet(range(size))
+    for pair in pairs:
+        sets.merge(*pair)
+    return sets
 
 
 def count_copies_once(manifest: Manifest) -> Manifest:

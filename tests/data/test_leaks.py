@@ -10,6 +10,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from plantlit import DataModule, Photo, PlantlitError
 from plantlit.data.groups import form_groups
+from plantlit.data.leaks import keep_apart
 from plantlit.data.manifest import Manifest
 from plantlit.data.neighbours import nearest_pairs
 from plantlit.data.sketches import SKETCH
@@ -89,11 +90,11 @@ def test_an_unreadable_photo_is_left_out_with_its_reason(tmp_path):
     assert [reason.split()[0] for _, reason in sorted(found.skipped)] == ["damaged", "empty"]
 
 
-def grouped(embeddings):
+def grouped(embeddings, tested=()):
     digests = [f"{index:012}" for index in range(len(embeddings))]
     sketches = np.zeros(len(digests), SKETCH)
     sketches["digest"], sketches["taken"] = digests, np.nan
-    photos = Manifest(tuple(Photo(digest, "x", digest=digest) for digest in digests))
+    photos = Manifest(tuple(Photo(d, "x", "test" if int(d) in tested else None, digest=d) for d in digests))
     return form_groups(photos, sketches, [], embeddings.astype(np.float16))
 
 
@@ -113,6 +114,12 @@ def test_a_chain_of_look_alikes_stops_at_half_its_class_and_the_links_that_are_c
     cut = {(a.digest, b.digest) for a, b in pairwise(found.photos) if a.group != b.group}
     assert cut
     assert cut <= set(found.links)
+
+
+def test_a_given_test_photo_takes_its_own_look_alikes_from_training_and_not_their_chain():
+    steps = np.random.default_rng(0).normal(size=(310, 3000))
+    found = grouped(np.stack([steps[index : index + 7].sum(0) for index in range(300)]), tested=[100])
+    assert [int(path) for path in keep_apart(found, "test", given=True).left_out()] == [98, 99, 101, 102]
 
 
 def sides_of(found, name):
