@@ -19,6 +19,8 @@ from plantlit.data.sketches import Sketches, digests_of
 from plantlit.ranks import progress
 
 _ROUNDS = 6
+_SURER = 0.1
+"""Added to the cosine across a given split, where a link costs a training photo and not only its place."""
 _RETURNED = 2
 """A loose look-alike must have the photo among its own nearest two, or one typical photo would draw in many."""
 
@@ -120,6 +122,7 @@ def _link_repeat_shots(groups: _Groups, sketches: Sketches, embeddings: NDArray[
     labels = torch.tensor(groups.labels)
     likeness, frames = Likeness.of(points, labels), Repeats(sketches, math.inf)
     repeats = frames if embeddings is None else Repeats(sketches, likeness.sure)
+    surely = frames if embeddings is None else Repeats(sketches, likeness.sure + _SURER)
     for label in progress(sorted(set(groups.labels) - {0}), "Grouping", unit="class"):
         members = (labels == label).nonzero()[:, 0].tolist()
         units, sides = likeness.units(points[members], label), np.array([groups.sides[index] for index in members])
@@ -129,11 +132,10 @@ def _link_repeat_shots(groups: _Groups, sketches: Sketches, embeddings: NDArray[
         for a, near in enumerate(found if repeats is not frames else ()):
             if near and near[0][0] >= ALIKE and a in [b for _, b in found[near[0][1]][:_RETURNED]]:
                 groups.loose[members[a]] = members[near[0][1]]
-        # A photo's nearest of all may hide that it is like a held-out one too.
         for held, rest in ((np.flatnonzero(sides == s), np.flatnonzero(sides != s)) for s in set(sides) - {"train"}):
             for a, near in zip(rest, nearest(units[rest], units[held], 1), strict=False):
                 ((cosine, b),) = near
-                if groups.may_link(members[a], members[held[b]]) and repeats(members[a], members[held[b]], cosine):
+                if groups.may_link(members[a], members[held[b]]) and surely(members[a], members[held[b]], cosine):
                     groups.link(members[a], members[held[b]], by_looks=True)
 
 
@@ -153,7 +155,8 @@ def _grow(
         }
         before = [groups.sets.subset_size(index) for index in members]
         for first, second in sorted(pairs.keys() - judged, key=lambda pair: (-pairs[pair], pair)):
-            if groups.may_link(first, second) and repeats(first, second, pairs[first, second]):
+            across = by_looks and groups.sides[first] != groups.sides[second]
+            if not across and groups.may_link(first, second) and repeats(first, second, pairs[first, second]):
                 groups.link(first, second, by_looks)
         judged |= pairs.keys()
         asking = [at for at, index in enumerate(members) if groups.sets.subset_size(index) > before[at]]

@@ -13,7 +13,7 @@ from plantlit.errors import some
 
 CONFLICT = "the same photo has different labels"
 LEAK = "copy of the"
-RELATED = "a repeat shot of, or of one group with, the"
+RELATED = "like a repeat shot of, or of one group with, the"
 _PRIORITY = {"test": 0, "val": 1, "train": 2, None: 3}
 _SPLIT_WORDS = {"test": "test", "val": "validation", "train": "training", None: "training"}
 
@@ -98,7 +98,7 @@ def keep_apart(manifest: Manifest, scored: Split, given: bool) -> Manifest:
         return manifest
     count, name = len({photo.file for photo in reasons}), _SPLIT_WORDS[scored]
     if given:
-        note = f"{count} photos aren't learnt from: they are repeat shots of {name} photos, or of one group with them."
+        note = f"{count} photos aren't learnt from: they look like repeat shots of {name} photos, or share their group."
     else:
-        note = f"{count} {name} photos aren't scored: they are repeat shots of photos that are learnt from."
+        note = f"{count} {name} photos aren't scored: they look like repeat shots of photos that are learnt from."
     return manifest.without(reasons.get).noting(*[note] * (given or scored == "test"))

@@ -118,7 +118,7 @@ def test_a_chain_of_look_alikes_stops_at_half_its_class_and_the_links_that_are_c
 
 def test_a_given_test_photo_takes_its_own_look_alikes_from_training_and_not_their_chain():
     steps = np.random.default_rng(0).normal(size=(310, 3000))
-    found = grouped(np.stack([steps[index : index + 7].sum(0) for index in range(300)]), tested=[100])
+    found = grouped(np.stack([steps[index : index + 8].sum(0) for index in range(300)]), tested=[100])
     assert [int(path) for path in keep_apart(found, "test", given=True).left_out()] == [98, 99, 101, 102]
 
 
