@@ -7,16 +7,10 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import enlarged, plantlit, show, timed
-from plantlit.inference.predictor import photo_files
+from plantlit.inference.inputs import photo_files
 
 EXPLAINED = 50
-API_FIT = """
-import sys, lightning, plantlit
-from plantlit_plugins.methods.probe import Probe
-data, method = plantlit.DataModule(sys.argv[1]), Probe()
-lightning.Trainer(max_epochs=1, devices=1, default_root_dir=sys.argv[2]).fit(method, datamodule=data)
-plantlit.save(method, data, sys.argv[2] + "/model")
-"""
+API_FIT = "import sys, plantlit; plantlit.fit(sys.argv[1], out=sys.argv[2])"
 API_PREDICT = "import sys, plantlit; plantlit.load(sys.argv[1]).predict(sys.argv[2:])"
 
 
@@ -36,7 +30,9 @@ def seconds(root: Path, files: list[Path], out: Path) -> dict[str, float]:
         "`export`": plantlit("export", run, "--out", out / "model.onnx"),
         "`plugins`": plantlit("plugins"),
         "`new-crop`": plantlit("new-crop", "cassava", "--out", out / "cassava"),
-        "Python: fit and save, again": timed("-c", API_FIT, root, out / "api"),
+        "Python: `fit`, from empty caches": timed(
+            "-c", API_FIT, root, out / "api", env={"PLANTLIT_CACHE": f"{out}/other"}
+        ),
         f"Python: load, and predict {EXPLAINED}": timed("-c", API_PREDICT, run, *few),
     }
     return {name: cost.seconds for name, cost in costs.items()}

@@ -12,8 +12,7 @@ from pathlib import Path
 from cleanvision import Imagelab
 from PIL import Image, ImageEnhance, ImageOps
 
-from benchmarks.harness import options, show
-from plantlit import DataModule
+from benchmarks.harness import opened, options, show
 from plantlit.data.prepare import survey
 
 CHANCE = random.Random(1)
@@ -53,8 +52,7 @@ def plant(root: Path) -> dict[str, list[tuple[Path, Path]]]:
 
 
 def our_groups(root: Path) -> dict[Path, object]:
-    data = DataModule(root)
-    return {root / photo.file: photo.group for photo in survey(data.hashed, root, data.likeness).grouped.photos}
+    return {root / photo.file: photo.group for photo in survey(*opened(root=root)).grouped.photos}
 
 
 def cleanvisions_groups(root: Path) -> dict[Path, object]:

@@ -9,7 +9,7 @@ from unittest.mock import patch
 import timm
 import torch
 
-from benchmarks.harness import fitted, options, photos_of, plantlit, read_rows, show, with_interval
+from benchmarks.harness import fitted, options, photos_of, plantlit, read_rows, show, timed, with_interval
 from plantlit import DEFAULT_BACKBONE
 from plantlit.cli.main import run
 from plantlit.machine import keep_freed_memory
@@ -40,13 +40,17 @@ def report_seconds(folder: Path) -> float:
         write(*arguments)
         spent.append(time.perf_counter() - start)
 
+    (folder / "report.html").unlink()
     with patch.object(results, "write_report", timing):
         run(["fit", "--resume", str(folder)])
     return spent[0]
 
 
 def main() -> None:
-    photos = photos_of(options(__doc__).parse_args(), "sugarcane")
+    parser = options(__doc__)
+    parser.add_argument("--against", type=Path, help="A checkout of another release, to time in the same way.")
+    given = parser.parse_args()
+    photos = [part.absolute() if isinstance(part, Path) else part for part in photos_of(given, "sugarcane")]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ["PLANTLIT_CACHE"] = str(cache := scratch / "cache")
@@ -66,6 +70,26 @@ def main() -> None:
             ("Again", f"{warm.seconds:.1f} s, {written} cache entries written"),
             ("The report", f"{report:.1f} s, {report / cold.seconds:.0%} of the first fit"),
         ]
+        if given.against:
+            other = [
+                timed(
+                    "-m",
+                    "plantlit",
+                    "fit",
+                    *photos,
+                    "--out",
+                    scratch / name,
+                    env={"PLANTLIT_CACHE": f"{cache}-other"},
+                    cwd=given.against,
+                )
+                for name in ("other-cold", "other-warm")
+            ]
+            rows.append(
+                (
+                    "The other release",
+                    "{:.1f} s from empty caches, {:.1f} s again".format(*(cost.seconds for cost in other)),
+                )
+            )
     show(("Measure", "Figure"), rows)
 
 

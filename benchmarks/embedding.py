@@ -10,9 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.harness import show
 from plantlit import DEFAULT_BACKBONE, Backbone
-from plantlit.embeddings.backbone import pretrained_backbones
-from plantlit.embeddings.forward import Forward, as_batch
-from plantlit.machine import best_device, has_bf16
+from plantlit.features.engine import Engine, as_batch
+from plantlit.machine import keep_freed_memory
 
 
 def least_seconds(work: Callable[[], object]) -> float:
@@ -26,14 +25,15 @@ def least_seconds(work: Callable[[], object]) -> float:
 
 @torch.no_grad()
 def main() -> None:
-    device = best_device()
-    bf16, (photos, side) = has_bf16(device), (128, 4096) if device.type == "cpu" else (8192, 16384)
-    with pretrained_backbones():
-        backbone = Backbone(DEFAULT_BACKBONE, 224).eval()
+    keep_freed_memory()
+    engine = Engine.on()
+    device = engine.device
+    bf16, (photos, side) = engine.bf16, (128, 4096) if device.type == "cpu" else (8192, 16384)
+    backbone = Backbone(DEFAULT_BACKBONE, 224, pretrained=True).eval()
     pixels = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
     with FlopCounterMode(display=False) as counter:
         backbone(as_batch([pixels]))
-    forward = Forward([backbone], device, bf16)
+    forward = engine.load([backbone])
     rate = photos / least_seconds(lambda: deque(forward(range(photos), lambda _: pixels), 0))
     matrix = torch.randn(side, side, device=device, dtype=torch.bfloat16 if bf16 else torch.float32)
     peak = 2 * side**3 / least_seconds(lambda: (matrix @ matrix)[0, 0].item())

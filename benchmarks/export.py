@@ -11,11 +11,11 @@ from benchmarks.harness import plantlit, read_rows, show
 from plantlit.inference.model import STATUSES
 from plantlit.inference.saved import load_model
 from plantlit.machine import cores
-from plantlit.run.folder import recorded_root
+from plantlit.run.record import recorded_photos
 
 
 def agreement(run: Path, most: int) -> list[object]:
-    card, root, rows = load_model(run).card, recorded_root(run), read_rows(run / "predictions.csv")
+    card, root, rows = load_model(run).card, recorded_photos(run).root, read_rows(run / "predictions.csv")
     rows, options = random.Random(0).sample(rows, min(most, len(rows))), onnxruntime.SessionOptions()
     options.intra_op_num_threads = cores()
     with tempfile.TemporaryDirectory() as scratch:
@@ -23,8 +23,8 @@ def agreement(run: Path, most: int) -> list[object]:
         session = onnxruntime.InferenceSession(file, options)
     labels = statuses = 0
     for row in rows:
-        probabilities, status = session.run(None, {"pixels": card.geometry.read(root / row["path"])[None]})
-        labels += card.classes[probabilities.argmax()] == row["label"]
+        probabilities, status = session.run(None, {"pixels": card.features.geometry.read(root / row["path"])[None]})
+        labels += card.task.classes[probabilities.argmax()] == row["label"]
         statuses += STATUSES[status[0]] == row["status"]
     return [card.method, root.name, len(rows), f"{labels / len(rows):.1%}", f"{statuses / len(rows):.1%}"]
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 from benchmarks.harness import show, timed
 from plantlit import Geometry
-from plantlit.inference.predictor import photo_files
+from plantlit.inference.inputs import photo_files
 from plantlit.machine import cores
 
 PIECE = 128

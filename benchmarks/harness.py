@@ -46,17 +46,30 @@ def photos_of(given: argparse.Namespace, name: str) -> list[object]:
     return ["--data.root", given.data / name, *(["--data.labels", table] if table and table.is_file() else [])]
 
 
+def opened(**settings: Any) -> tuple[Any, Any]:
+    """A set's photos with their digests, and what embeds them to find look-alikes."""
+    from plantlit import DataModule
+    from plantlit.data.photos.pixels import with_digests
+    from plantlit.features.engine import Engine
+    from plantlit.features.store import EmbeddingStore
+    from plantlit.machine import keep_freed_memory
+
+    keep_freed_memory()  # As the CLI does.
+    data = DataModule(**settings)
+    return with_digests(data.listing), data.lookalikes(EmbeddingStore(data.root, Engine.on()))
+
+
 @dataclass(frozen=True)
 class Cost:
     seconds: float
     gigabytes: float
 
 
-def timed(*arguments: object, env: Mapping[str, str] | None = None) -> Cost:
+def timed(*arguments: object, env: Mapping[str, str] | None = None, cwd: Path | None = None) -> Cost:
     """Run Python with these arguments. Its output goes to standard error, so that ours stays a table."""
     start = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=sys.stderr, env=os.environ | dict(env or {}))
+    process = subprocess.Popen(command, stdout=sys.stderr, env=os.environ | dict(env or {}), cwd=cwd)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.harness import SETS, fitted, options, photos_of, read_rows, show
 from plantlit import load
-from plantlit.inference.predictor import photo_files
-from plantlit.run.folder import recorded_root
+from plantlit.inference.inputs import photo_files
+from plantlit.run.record import recorded_photos
 
 CROPS = SETS[:4]
 
@@ -35,7 +35,7 @@ def main() -> None:
         print(f"Sugarcane, out of fold: {folded['accuracy']:.1%} right; {ok['n'] / folded['n']:.1%} ok, and of those")
         print(f"{ok['accuracy']:.2%} right; calibration error {folded['calibration_error']:.4f}.\n")
     for run in given.runs or defaults:
-        metrics, home = fitted(run), recorded_root(run).name
+        metrics, home = fitted(run), recorded_photos(run).root.name
         own = Counter(row["status"] for row in read_rows(run / "predictions.csv"))
         found = (own if crop == home else statuses(run, given.data / crop, given.sample) for crop in CROPS)
         shares = (share(counts, "unfamiliar") for counts in found)

@@ -14,17 +14,16 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.harness import options, read_rows, show
-from plantlit import DataModule
-from plantlit.data.sketches import distinct_files
+from benchmarks.harness import opened, options, show
+from plantlit import audit
+from plantlit.data.leaks.thumbnails import distinct_files
 from plantlit.files import write_csv
-from plantlit.run.audit import audit
 
 
 def main() -> None:
-    data = DataModule(options(__doc__).parse_args().data / "sugarcane")
-    photos, classes, rows = distinct_files(data.hashed.photos), data.listing.classes, []
-    embeddings = data.likeness(photos).astype(np.float32)
+    data, embed = opened(root=options(__doc__).parse_args().data / "sugarcane")
+    photos, classes, rows = distinct_files(data.photos), data.classes, []
+    embeddings = embed(photos).astype(np.float32)
     for seed in range(3):
         chance, labels = random.Random(seed), {photo.file: photo.label for photo in photos}
         changed = set(chance.sample(list(labels), len(labels) // 20))
@@ -32,8 +31,8 @@ def main() -> None:
             labels[file] = chance.choice([name for name in classes if name != labels[file]])
         with tempfile.TemporaryDirectory() as scratch:
             write_csv(table := Path(scratch, "labels.csv"), ("path", "label"), labels.items())
-            folder, _ = audit(DataModule(data.root, table), Path(scratch, "audit"))
-            ours = [row["path"] for row in read_rows(folder / "findings.csv") if row["kind"] == "mislabel"]
+            findings = audit(data.root, labels=table, out=Path(scratch, "audit")).findings
+            ours = [finding.path for finding in findings if finding.kind == "mislabel"]
         indices = np.array([classes.index(label) for label in labels.values()])
         head = make_pipeline(StandardScaler(), LogisticRegression(C=0.01, max_iter=200))
         shares = cross_val_predict(head, embeddings, indices, method="predict_proba")

@@ -15,13 +15,13 @@ from PIL import Image
 
 from benchmarks.harness import enlarged, plantlit, show, timed
 from plantlit import load
-from plantlit.inference.predictor import photo_files
+from plantlit.features.engine import Engine
+from plantlit.inference.inputs import photo_files
 from plantlit.inference.saved import load_model
-from plantlit.machine import best_device
 
 
 def plain_loop(name: str):
-    network = timm.create_model(name, pretrained=True, num_classes=0).eval().to(device := best_device())
+    network = timm.create_model(name, pretrained=True, num_classes=0).eval().to(device := Engine.on().device)
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(network))
 
     @torch.inference_mode()

@@ -12,14 +12,15 @@ import torch
 
 from benchmarks.harness import show
 from benchmarks.rate import training_rate
-from plantlit.cli.lightning import Settings
+from plantlit.settings.job import Settings
 
 
 def loader_rate(arguments: list[str], steps: int) -> float:
     """On one core, from the pixel cache, with the method's augmentation."""
-    job = Settings("fit", [*arguments, "--data.num_workers=0"], lambda parser: None).job()
+    parser = Settings.of("fit")
+    job = parser.job(parser.parsed([*arguments, "--data.num_workers=0"]), {})
     job.data.serve(job.method.input)
-    job.data.warm()
+    job.data.setup("fit")
     batches = chain.from_iterable(repeat(job.data.train_dataloader()))
     next(batches)
     start = time.perf_counter()

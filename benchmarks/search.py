@@ -12,16 +12,17 @@ from pathlib import Path
 from benchmarks.harness import CONFIGS, options, plantlit, read_rows, show
 from benchmarks.papers import B0, DENSENET, RANDOM
 from plantlit import Backbone, DataModule
-from plantlit.data.augment import Augmenter
-from plantlit.data.pixels import PixelCache
-from plantlit.embeddings.forward import Forward
+from plantlit.data.photos.augment import Augmenter
+from plantlit.data.photos.pixels import PixelCache
+from plantlit.features.engine import Engine
+from plantlit.machine import ALONE, keep_freed_memory
 from plantlit_plugins.methods.xeffda.module import XEffDa
 
 
 def epoch_with_backbone(data: DataModule, member: str) -> float:
     """Seconds to augment and embed the training photos, and to embed the validation ones. The top isn't counted."""
     pixels, augment = PixelCache(data.root, data.input.geometry), Augmenter(data.input.augmentation, 224)
-    forward = Forward([Backbone(member, 224, "pooled")], data.store.device, data.store.bf16)
+    forward = Engine.on().load([Backbone(member, 224, "pooled")])
     start = time.perf_counter()
     list(forward(data.manifest.part("train"), lambda photo: augment(pixels[photo], 0)))
     list(forward(data.manifest.part("val"), lambda photo: pixels[photo]))
@@ -36,7 +37,8 @@ def main() -> None:
     members, root = (B0, given.xception, DENSENET), given.data / "sugarcane"
     data = DataModule(root, split="random")
     data.serve(XEffDa(members).input)
-    data.warm()
+    keep_freed_memory()
+    data.feed.warm(ALONE)
     with tempfile.TemporaryDirectory() as scratch:
         settings = ["--config", CONFIGS / "sugarcane_xeffda.yaml", "--data.root", root, *RANDOM, "--xgboost", "false"]
         cost = plantlit(

@@ -4,16 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmarks.harness import SETS, options, settings_of, show
-from plantlit import DataModule
+from benchmarks.harness import SETS, opened, options, settings_of, show
 from plantlit.data.prepare import survey
 from plantlit.data.splits import split_apart
 
 SEEDS = range(5)
 
 
-def sides(data: DataModule, hashed, embed) -> list[dict[str, str]]:
-    grouped = survey(hashed, data.root, embed).grouped
+def sides(hashed, embed) -> list[dict[str, str]]:
+    grouped = survey(hashed, embed).grouped
     return [{photo.path: photo.split for photo in split_apart(grouped, 0.2, 0.2, seed).photos} for seed in SEEDS]
 
 
@@ -31,19 +30,18 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=6)
     given, rows, random = parser.parse_args(), [], np.random.default_rng(0)
     for name in given.only:
-        data = DataModule(**settings_of(given, name))
-        hashed, grown = data.hashed, []
-        whole = sides(data, hashed, data.likeness)
+        (hashed, embed), grown = opened(**settings_of(given, name)), []
+        whole = sides(hashed, embed)
         for _ in range(given.draws):
             kept = np.sort(random.permutation(len(hashed.photos))[len(hashed.photos) // 100 :])
             fewer = replace(hashed, photos=tuple(hashed.photos[index] for index in kept))
-            grown += moved(sides(data, fewer, data.likeness), whole)
+            grown += moved(sides(fewer, embed), whole)
 
-        def rounded(photos, embed=data.likeness):
+        def rounded(photos, embed=embed):
             rows = embed(photos)
             return (rows * (1 + 2**-8 * random.uniform(-1, 1, rows.shape))).astype(np.float16)
 
-        rounding = moved(whole, sides(data, hashed, rounded))
+        rounding = moved(whole, sides(hashed, rounded))
         rows.append((name, f"{np.mean(grown):.2%}", f"{max(grown):.2%}", f"{max(rounding):.2%}"))
     show(("Set", "Grown by 1%: mean", "most", "Rounded as in bf16: most"), rows)
 

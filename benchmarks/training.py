@@ -18,7 +18,7 @@ from torchvision.datasets import ImageFolder
 from benchmarks.harness import show
 from benchmarks.rate import Rate, rate_of, training_rate
 from plantlit import DEFAULT_BACKBONE
-from plantlit.data.augment import Augmenter
+from plantlit.data.photos.augment import Augmenter
 from plantlit.machine import cores
 from plantlit_plugins.methods.finetune.module import Finetune
 

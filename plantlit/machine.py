@@ -1,4 +1,4 @@
-"""What this machine offers: its cores, its allocator, and its fastest safe number format."""
+"""What this machine offers: its cores, and its allocator."""
 
 import ctypes
 import os
@@ -6,10 +6,8 @@ import platform
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from itertools import islice
 from typing import TypeVar
-
-import torch
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -22,13 +20,15 @@ def machine_cores() -> int:
 
 
 def cores() -> int:
-    """This process's share of the cores, where several ranks run on the machine."""
+    """This process's share of the cores, where several run on the machine."""
     return max(1, machine_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
 
 
-@cache
 def keep_freed_memory() -> None:
-    """Have glibc reuse freed activations: handing them back and faulting them in costs a third of a forward pass."""
+    """Have glibc reuse freed activations: handing them back and faulting them in costs a third of a forward pass.
+
+    It can't be undone, so only the CLI does it, in a process of its own.
+    """
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 1 << 28)
@@ -42,20 +42,25 @@ def return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+class Workers:
+    """Who does a piece of work. Here, this process does it all."""
+
+    def spread(self, work: Callable[[Iterable[A]], Iterable[B]], items: Iterable[A]) -> Iterator[B]:
+        """Each worker takes a share of the items, and each gets all the results, in order."""
+        return iter(work(items))
+
+    def once(self, decide: Callable[[], A]) -> A:
+        """One worker decides, and each gets its result or its refusal."""
+        return decide()
 
 
-def has_bf16(device: torch.device) -> bool:
-    """Whether bf16 runs in hardware. Emulated, it is many times slower than fp32."""
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    if device.type != "cpu" or torch.backends.cpu.get_cpu_capability() != "AVX512":
-        return False
-    found = torch.cpu.get_capabilities()
-    return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+ALONE = Workers()
+
+
+def chunks(items: Iterable[A], size: int) -> Iterator[list[A]]:
+    source = iter(items)
+    while chunk := list(islice(source, size)):
+        yield chunk
 
 
 def threaded(work: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:

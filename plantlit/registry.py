@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from plantlit.errors import PlantlitError, suggest
 
-Kind = Literal["datamodules", "methods", "callbacks"]
-KINDS: tuple[Kind, ...] = ("datamodules", "methods", "callbacks")
-_NOUNS = {"datamodules": "data module", "methods": "method", "callbacks": "callback"}
+Kind = Literal["datamodules", "methods", "networks", "callbacks"]
+KINDS: tuple[Kind, ...] = ("datamodules", "methods", "networks", "callbacks")
+_NOUNS = {"datamodules": "data module", "methods": "method", "networks": "network", "callbacks": "callback"}
 
 
 @dataclass(frozen=True)

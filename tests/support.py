@@ -10,7 +10,6 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from jsonargparse._common import parsing_settings
 from lightning.pytorch import Callback
 from PIL import Image, ImageDraw
 
@@ -79,10 +78,10 @@ def scene(seed, size=(96, 72), tint=(1.0, 1.0, 1.0)):
     return Image.fromarray((grey[..., None] * tint).astype(np.uint8))
 
 
-def stripes(width=8):
+def chequers(width=8):
     """Like no scene."""
     pixels = np.zeros((64, 64, 3), np.uint8)
-    pixels[np.arange(64) // width % 2 == 0] = (255, 0, 255)
+    pixels[np.add.outer(*[np.arange(64) // width] * 2) % 2 == 1] = (255, 0, 255)
     return Image.fromarray(pixels)
 
 
@@ -113,7 +112,7 @@ def scenes(folder, classes=CLASSES, count=15, seed=0):
 
 def cli(*arguments):
     """In this process."""
-    with patch.dict(os.environ), patch.dict(parsing_settings):
+    with patch.dict(os.environ):
         run(list(map(str, arguments)))
 
 

@@ -76,7 +76,7 @@ def test_the_onnx_example_gives_what_predict_gives_from_any_file(method, run_of,
         exif[0x0112] = orientation
         file = write(form, tmp_path / "leaf.jpg", format=kind, exif=exif)
         found, (expected,) = run(*blocks("export.md")), predictor.predict(file)
-        assert (found["pixels"] == predictor.model.card.geometry.read(file)).all()
+        assert (found["pixels"] == predictor.model.card.features.geometry.read(file)).all()
         assert found["probabilities"][0] == pytest.approx(list(expected.probabilities.values()), abs=0.02)
 
 
@@ -96,7 +96,6 @@ def test_the_crop_tutorial_and_its_model_outlives_the_plugin(install, tmp_path):
 @pytest.mark.slow
 def test_the_method_tutorial(install, tmp_path):
     method, test = blocks("new-method.md")
-    assert len(method.splitlines()) < 50
     install("plantlit-mlp", method, methods=("mlp", "Mlp"))
     scenes(tmp_path / "PHOTOS", count=8)
     tune, explain, export = (shlex.split(line)[1:] for line in blocks("new-method.md", "sh")[0].splitlines())

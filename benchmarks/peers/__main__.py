@@ -26,8 +26,8 @@ from PIL import Image
 
 from benchmarks.harness import fitted, options, photos_of, plantlit, read_rows, show, with_interval
 from plantlit import DEFAULT_BACKBONE, Geometry
+from plantlit.features.engine import has_bf16
 from plantlit.files import write_csv
-from plantlit.machine import has_bf16
 
 PEERS = ("fastai", "autogluon")
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": 1 << 28, "MALLOC_TRIM_THRESHOLD_": 1 << 40, "MALLOC_TOP_PAD_": 1 << 26}

@@ -6,11 +6,12 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from plantlit.cli.parser import add_overwrite, parser_for
-from plantlit.evaluation import compare, figures
+from plantlit.cli.parsers import parser_for
+from plantlit.evaluation import compare
 from plantlit.files import check_outputs, stream_csv, write_text
-
-_MARKDOWN = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>|&"})
+from plantlit.pages import figures
+from plantlit.pages.render import markdown
+from plantlit.settings.parser import add_overwrite
 
 
 def main(arguments: list[str]) -> None:
@@ -26,7 +27,7 @@ def main(arguments: list[str]) -> None:
     if config.format == "csv":
         stream_csv(sys.stdout, compare.COLUMNS, rows)
     elif config.format == "markdown":
-        escaped = [[cell.translate(_MARKDOWN) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        escaped = [[markdown(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
         print(tabulate(escaped, compare.COLUMNS, "github", disable_numparse=[0, 1]))
     else:
         print(tabulate(rows, compare.COLUMNS, disable_numparse=[0, 1]))

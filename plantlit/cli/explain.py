@@ -3,14 +3,15 @@
 import sys
 from pathlib import Path
 
-from plantlit.cli.parser import add_run, parser_for
+from plantlit.cli.parsers import parser_for
 from plantlit.data.sources.strays import EXPLAINED_COLUMNS
 from plantlit.errors import PlantlitError, suggest
 from plantlit.evaluation.gradcam import explained
 from plantlit.files import atomic, write_csv
 from plantlit.inference.predictor import load
-from plantlit.ranks import progress
+from plantlit.progress import progress
 from plantlit.run.folder import check_unused
+from plantlit.settings.parser import add_run
 
 _SIDE = 1024
 

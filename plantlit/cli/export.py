@@ -4,18 +4,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from PIL import Image
-
-from plantlit.cli.parser import add_overwrite, add_run, parser_for
-from plantlit.data.decode import UnreadableError
-from plantlit.data.geometry import Geometry, Pixels
+from plantlit.cli.parsers import parser_for
+from plantlit.data.photos.decode import UnreadableError
+from plantlit.data.photos.geometry import Geometry, Pixels
+from plantlit.data.synthetic import draw_leaves
 from plantlit.errors import PlantlitError
 from plantlit.files import check_outputs
 from plantlit.inference.export import export
-from plantlit.inference.predictor import photo_files
-from plantlit.inference.saved import load_model, load_seen, model_folder
-from plantlit.run.folder import recorded_photos, recorded_root
+from plantlit.inference.inputs import photo_files
+from plantlit.inference.saved import load_model, model_folder
+from plantlit.run.record import recorded_photos
+from plantlit.settings.parser import add_overwrite, add_run
 
 _CHECKED = 50
 
@@ -32,34 +33,31 @@ def main(arguments: list[str]) -> None:
     config = parser.parse_args(arguments)
     check_outputs([config.out], [".onnx"], config.overwrite)
     model, out = load_model(config.run), Path(config.out)
-    samples = _read(photo_files(config.photos) if config.photos else _own_photos(config.run), model.card.geometry)
+    samples = _read(
+        photo_files(config.photos) if config.photos else _own_photos(config.run), model.card.features.geometry
+    )
     if not samples and config.photos:
         raise PlantlitError(f"None of the photos in {config.photos} can be read.")
-    agreement = export(model, out, samples or _stand_ins(config.run, model.card.geometry), config.caller_isolates_leaf)
-    kind = "photos" if samples else "sketches of its training photos (name real ones with --photos)"
+    agreement = export(model, out, samples or _drawn(model.card.features.geometry), config.caller_isolates_leaf)
+    kind = "photos" if samples else "drawn leaves (name real ones with --photos)"
     print(
         f"Wrote {out}. Checked on {agreement.photos} {kind}: {agreement.same_label} have the run's label, and in "
         f"fp32 the probabilities differ by at most {agreement.largest_difference:.1g}."
     )
 
 
-def _stand_ins(run: str, geometry: Geometry) -> list[Pixels]:
-    """A model that has been parted from its photos still has their sketches."""
-    tinted = (
-        (sketch["grey"][..., None] * sketch["colour"] / max(sketch["colour"].mean(), 1)).clip(0, 255).astype("uint8")
-        for sketch in load_seen(run).sketches[:_CHECKED]
-    )
-    return [geometry.apply(Image.fromarray(pixels))[0] for pixels in tinted]
-
-
 def _own_photos(run: str) -> list[Path]:
-    folder = model_folder(run).resolve().parent
-    if (manifest := recorded_photos(folder)) is None:
+    if (dataset := recorded_photos(model_folder(run).resolve().parent)) is None:
         return []
-    root = recorded_root(folder)
     return [
-        root / photo.file for photo in sorted(manifest.photos, key=lambda photo: (photo.split == "train", photo.key))
+        dataset.root / p.file for p in sorted(dataset.photos, key=lambda photo: (photo.split == "train", photo.key))
     ]
+
+
+def _drawn(geometry: Geometry) -> list[Pixels]:
+    """For a model that has been parted from its photos."""
+    with TemporaryDirectory() as folder:
+        return _read(photo_files(draw_leaves(Path(folder), "abcde", _CHECKED // 5)), geometry)
 
 
 def _read(files: Iterable[Path], geometry: Geometry) -> list[Pixels]:

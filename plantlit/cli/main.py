@@ -7,9 +7,11 @@ import signal
 import sys
 from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 from typing import NoReturn
 
 from plantlit.errors import PlantlitError
+from plantlit.machine import keep_freed_memory
 
 COMMANDS = {
     "fit": "Train a model on labelled photos, test it, and write a run folder.",
@@ -20,12 +22,13 @@ COMMANDS = {
     "audit": "Look for copies, leaks, wrong labels and shortcuts in a set of photos.",
     "compare": "Set runs side by side.",
     "export": "Write a model as one ONNX file.",
-    "plugins": "List the data modules, methods and callbacks that are installed.",
+    "plugins": "List the data modules, methods, networks and callbacks that are installed.",
     "new-crop": "Write a plugin package for a new crop.",
 }
 
 
-def run(arguments: list[str]) -> None:
+def run(arguments: list[str], own_process: bool = False) -> None:
+    """In its `own_process`, a command may change for good what no library should."""
     parser = argparse.ArgumentParser(
         "plantlit",
         description="From labelled crop photos to a classifier that can be trusted.",
@@ -36,14 +39,22 @@ def run(arguments: list[str]) -> None:
     for name, summary in COMMANDS.items():
         commands.add_parser(name, help=summary)
     command = parser.parse_args(arguments[:1] or ["--help"]).command
+    name = f"plantlit.cli.{command.replace('-', '_')}"
+    (_take_over(name) if own_process else import_module(name)).main(arguments[1:])
+
+
+def _take_over(command: str) -> ModuleType:
     # Importing torch makes a million objects that all stay; collecting among them costs a fifth of the time.
     gc.disable()
-    try:
-        module = import_module(f"plantlit.cli.{command.replace('-', '_')}")
-    finally:
-        gc.freeze()
-        gc.enable()
-    module.main(arguments[1:])
+    module = import_module(command)
+    gc.freeze()
+    gc.enable()
+    keep_freed_memory()
+    if pillow := sys.modules.get("PIL.Image"):
+        pillow.MAX_IMAGE_PIXELS = None  # type: ignore[attr-defined]  # The decoder has its own limit.
+    if opencv := sys.modules.get("cv2"):
+        opencv.setNumThreads(0)  # The work is already spread over the cores, a photo to each.
+    return module
 
 
 def main() -> None:
@@ -51,7 +62,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        run(sys.argv[1:])
+        run(sys.argv[1:], own_process=True)
     except PlantlitError as error:
         _fail(str(error))
     except KeyboardInterrupt:

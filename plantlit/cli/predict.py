@@ -1,5 +1,6 @@
 """`plantlit predict`"""
 
+import logging
 import sys
 from collections import deque
 from collections.abc import Iterator
@@ -9,13 +10,15 @@ from typing import Any
 
 import torch
 
-from plantlit import ranks
-from plantlit.cli.parser import add_hardware, add_overwrite, add_run, hardware, parser_for
+from plantlit import distributed
+from plantlit.cli.parsers import parser_for
 from plantlit.errors import PlantlitError
+from plantlit.evaluation import summary
 from plantlit.files import check_outputs, stream_csv, write_csv
-from plantlit.inference import summary
 from plantlit.inference.predictor import Predictor, columns, unfamiliar_warning
 from plantlit.inference.saved import load_model
+from plantlit.progress import progress
+from plantlit.settings.parser import add_hardware, add_overwrite, add_run, hardware
 
 
 def main(arguments: list[str]) -> None:
@@ -28,21 +31,21 @@ def main(arguments: list[str]) -> None:
     add_hardware(parser)
     config = parser.parse_args(arguments)
     model = load_model(config.run)
-    header, tally = columns(model.card.classes), summary.Summary(model.card)
+    header, tally = columns(model.card.task), summary.Summary(model.card)
     check_outputs([config.out, config.summary], (".csv", ".txt"), config.overwrite)
 
     with _device(hardware(config)) as device:
-        stream = Predictor(model, device).stream_on_all_ranks(config.photos)
-        if ranks.rank():
+        stream = Predictor(model, device).stream(config.photos, distributed.TOGETHER)
+        if distributed.rank():
             deque(stream, maxlen=0)
             return
 
         def rows() -> Iterator[list[object]]:
-            for prediction in ranks.progress(stream, "Predicting"):
+            for prediction in progress(stream, "Predicting"):
                 tally.add(prediction)
                 if prediction.reason:
                     print(f"{prediction.path} is unreadable: {prediction.reason}.", file=sys.stderr)
-                yield prediction.row(model.card.classes)
+                yield prediction.row(model.card.task.classes)
 
         if config.out:
             write_csv(Path(config.out), header, rows())
@@ -67,4 +70,5 @@ def _device(trainer: dict[str, Any]) -> AbstractContextManager[torch.device | No
         return nullcontext()
     from plantlit.run.devices import launched  # Lightning is slow to import, and one device doesn't need it.
 
+    logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
     return launched(trainer)

@@ -1,18 +1,13 @@
 """`plantlit test`"""
 
-from pathlib import Path
-
-from plantlit.cli.lightning import data_parser
-from plantlit.cli.parser import add_hardware, add_run, hardware
-from plantlit.run.results import closing_summary
-from plantlit.run.test import test
+from plantlit import api
+from plantlit.cli.parsers import job_parser
+from plantlit.settings.parser import add_run
 
 
 def main(arguments: list[str]) -> None:
-    parser = data_parser("test")
+    parser = job_parser("test")
     add_run(parser)
-    add_hardware(parser)
-    config = parser.parse_with_names(arguments, data="photos")
-    data = parser.built(config).data
-    if folder := test(Path(config.run), data, hardware(config), Path(config.out) if config.out else None):
-        print(closing_summary(folder))
+    config = parser.plain(parser.parsed(arguments))
+    if result := api.test(config.pop("run"), config=config):
+        print(result)

@@ -1,14 +1,10 @@
 """`plantlit tune`"""
 
-from plantlit.cli.lightning import Settings
-from plantlit.run.results import closing_summary
-from plantlit.run.tune import tune
+from plantlit import api
+from plantlit.cli.parsers import job_parser
 
 
 def main(arguments: list[str]) -> None:
-    explanation = "Trials per search. Run the same command again to go on with a search, or to add a worker."
-    settings = Settings(
-        "tune", arguments, lambda parser: parser.add_argument("--trials", type=int, default=30, help=explanation)
-    )
-    if folder := tune(settings.job(), settings.out, settings.config.trials):
-        print(f"{closing_summary(folder)}\nTrials: {folder / 'trials.csv'}\nBest settings: {folder / 'config.yaml'}")
+    parser = job_parser("tune")
+    if result := api.tune(config=parser.plain(parser.parsed(arguments))):
+        print(f"{result}\nTrials: {result.folder / 'trials.csv'}\nBest settings: {result.folder / 'config.yaml'}")

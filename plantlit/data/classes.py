@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from plantlit.data.crop import Crop
-from plantlit.data.manifest import Manifest, Photo
+from plantlit.data.dataset import Dataset, Photo
 from plantlit.errors import PlantlitError, some, suggest
 
 LabelMap = Mapping[str, str | None]
@@ -24,11 +24,11 @@ def spellings(crop: Crop) -> dict[str, str]:
     return {class_key(spelling): name for name, others in crop.classes.items() for spelling in (name, *others)}
 
 
-def check_label_map(manifest: Manifest, crop: Crop, label_map: LabelMap, whole: bool = True) -> None:
+def check_label_map(dataset: Dataset, crop: Crop, label_map: LabelMap, whole: bool = True) -> None:
     """A map that is typed must be used `whole`; one from a file may name more classes than are here."""
     known = spellings(crop)
-    labels = {name for label in manifest.classes for name in (label, known.get(class_key(label), label))}
-    labels |= {folder for path, _ in manifest.skipped for folder in path.split("/")[:-1]}
+    labels = {name for label in dataset.classes for name in (label, known.get(class_key(label), label))}
+    labels |= {folder for path, _ in dataset.skipped for folder in path.split("/")[:-1]}
     keys = set(map(class_key, labels))
     keys |= {key for key, name in known.items() if class_key(name) in keys}
     unknown = [name for name in label_map if class_key(name) not in keys]
@@ -37,14 +37,14 @@ def check_label_map(manifest: Manifest, crop: Crop, label_map: LabelMap, whole: 
         raise PlantlitError(f"--data.label_map names {name!r}, which is no class here; {suggest(name, labels)}")
 
 
-def name_classes(manifest: Manifest, crop: Crop, label_map: LabelMap) -> Manifest:
+def name_classes(dataset: Dataset, crop: Crop, label_map: LabelMap) -> Dataset:
     """Apply the user's map and the crop's spellings, and give each class one name."""
     known = spellings(crop)
     mapped = {class_key(known.get(class_key(old), old)): new for old, new in label_map.items()}
     mapped |= {class_key(old): new for old, new in label_map.items()}
     names: dict[str, str] = {}
     dropped: dict[str, str] = {}
-    for label in manifest.classes:
+    for label in dataset.classes:
         ours = known.get(class_key(label), label)
         key = next((key for key in map(class_key, (label, ours)) if key in mapped), None)
         if key is None and crop.only_these_classes and class_key(label) not in known:
@@ -53,18 +53,18 @@ def name_classes(manifest: Manifest, crop: Crop, label_map: LabelMap) -> Manifes
             names[label] = known.get(class_key(new), new)
         else:
             dropped[label] = f"the class {label!r} is dropped by the label map"
-    manifest = manifest.without(lambda photo: dropped.get(photo.label))
+    dataset = dataset.without(lambda photo: dropped.get(photo.label))
     for name in names.values():
         if re.search("[\ud800-\udfff\ufffd]", name):
             raise PlantlitError(
                 f"The class name {name!a} is garbled, as its encoding isn't UTF-8; rename it, or give the archive that "
                 "it came from as --data.root, with --data.encoding."
             )
-    standing, notes = _standing((names[photo.label] for photo in manifest.photos), "class")
-    return manifest.of(replace(photo, label=standing[names[photo.label]]) for photo in manifest.photos).noting(*notes)
+    standing, notes = _standing((names[photo.label] for photo in dataset.photos), "class")
+    return dataset.of(replace(photo, label=standing[names[photo.label]]) for photo in dataset.photos).noting(*notes)
 
 
-def name_groups(named: Manifest, written: Manifest, crop: Crop, group_of: Callable[[Photo], str | None]) -> Manifest:
+def name_groups(named: Dataset, written: Dataset, crop: Crop, group_of: Callable[[Photo], str | None]) -> Dataset:
     """Give each photo its group, with one spelling for each.
 
     `group_of` sees the crop's own name for the class, or else the label as `written`: renaming must change no group.

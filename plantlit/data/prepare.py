@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plantlit.data.copies import Match, find_matches
-from plantlit.data.groups import form_groups
-from plantlit.data.leaks import resolve_copies
-from plantlit.data.manifest import Manifest, Photo
-from plantlit.data.sketches import Sketches, distinct_files, sketch_all
+from plantlit.data.dataset import Dataset, Photo
+from plantlit.data.leaks.apart import resolve_copies
+from plantlit.data.leaks.copies import find_matches
+from plantlit.data.leaks.groups import form_groups
+from plantlit.data.leaks.thumbnails import Thumbnails, distinct_files, with_thumbnails
 from plantlit.data.splits import check_split, split_apart, split_photos
 from plantlit.errors import PlantlitError, some
-from plantlit.ranks import decided_by_first
+from plantlit.machine import ALONE, Workers
 
 Embed = Callable[[Sequence[Photo]], NDArray[np.float16]]
 
@@ -24,51 +24,61 @@ INFLATED = (
 
 
 @dataclass(frozen=True)
+class SplitRule:
+    """The data module's `split`, `val_share`, `test_share` and `seed`."""
+
+    kind: Literal["grouped", "random"]
+    val: float
+    test: float
+    seed: int | None
+
+    def seed_under(self, run_seed: int) -> int:
+        return run_seed if self.seed is None else self.seed
+
+
+@dataclass(frozen=True)
 class Survey:
-    readable: Manifest
+    readable: Dataset
     """Every photo that decodes."""
-    grouped: Manifest
+    grouped: Dataset
     """Those that may be used, each with its group."""
-    sketches: Sketches
-    matches: Sequence[Match]
+    thumbnails: Thumbnails
 
 
-def survey(hashed: Manifest, root: Path, embed: Embed | None) -> Survey:
-    """Find copies and, given `embed`, look-alikes."""
-    readable, sketches = sketch_all(hashed, root)
+def survey(hashed: Dataset, embed: Embed | None, workers: Workers = ALONE) -> Survey:
+    """Find copies, frames and, given `embed`, look-alikes."""
+    readable, thumbnails = with_thumbnails(hashed, workers)
     if not readable.photos:
         path, reason = readable.skipped[-1]
-        raise PlantlitError(f"None of the photos in {root} can be read ({path}: {reason}).")
+        raise PlantlitError(f"None of the photos in {hashed.root} can be read ({path}: {reason}).")
     embeddings = None
     if embed and not all(photo.given_group for photo in readable.photos):
         embeddings = embed(distinct_files(readable.photos))
 
-    def group() -> tuple[Manifest, Sequence[Match]]:
-        matches = find_matches(sketches)
-        return form_groups(resolve_copies(readable, sketches, matches), sketches, matches, embeddings), matches
+    def group() -> Dataset:
+        matches = find_matches(thumbnails)
+        return form_groups(resolve_copies(readable, thumbnails, matches), thumbnails, matches, embeddings)
 
-    grouped, matches = decided_by_first(group)
+    grouped = workers.once(group)
     if lost := sorted(set(hashed.classes) - set(grouped.classes)):
-        grouped = grouped.noting(f"No photo of {some(lost, 20)} can be used; skipped.csv says why.")
-    return Survey(readable, grouped, sketches, matches)
+        grouped = grouped.noting(f"No photo of {some(lost, 20)} can be used; the list of what was left out says why.")
+    return Survey(readable, grouped, thumbnails)
 
 
-def grouped_split(hashed: Manifest, root: Path, embed: Embed | None, val: float, test: float, seed: int) -> Manifest:
-    grouped = check_classes(survey(hashed, root, embed).grouped, root)
-    return check_split(split_apart(grouped, val, test, seed))
-
-
-def random_split(hashed: Manifest, root: Path, val: float, test: float, seed: int) -> Manifest:
-    readable = check_classes(sketch_all(hashed, root)[0], root)
+def split(hashed: Dataset, rule: SplitRule, run_seed: int, embed: Embed | None, workers: Workers = ALONE) -> Dataset:
+    shares = rule.val, rule.test, rule.seed_under(run_seed)
+    if rule.kind == "grouped":
+        return check_split(split_apart(check_classes(survey(hashed, embed, workers).grouped), *shares))
+    readable = check_classes(with_thumbnails(hashed, workers)[0])
     alone = readable.of(replace(photo, group=photo.file) for photo in readable.photos)
-    return check_split(split_photos(alone, val, test, seed)).noting(INFLATED)
+    return check_split(split_photos(alone, *shares)).noting(INFLATED)
 
 
-def check_classes(manifest: Manifest, root: Path) -> Manifest:
-    if len(manifest.classes) < 2:
-        found = f"only one class, {some(manifest.classes)}" if manifest.classes else "no usable photo"
+def check_classes(dataset: Dataset) -> Dataset:
+    if len(dataset.classes) < 2:
+        found = f"only one class, {some(dataset.classes)}" if dataset.classes else "no usable photo"
         left_out = ""
-        if manifest.skipped:
-            left_out = " ({} left out, such as {}: {})".format(len(manifest.skipped), *manifest.skipped[-1])
-        raise PlantlitError(f"{root} holds {found}{left_out}; a classifier needs photos of at least two classes.")
-    return manifest
+        if dataset.skipped:
+            left_out = " ({} left out, such as {}: {})".format(len(dataset.skipped), *dataset.skipped[-1])
+        raise PlantlitError(f"{dataset.root} holds {found}{left_out}; a classifier needs at least two classes.")
+    return dataset

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import accumulate
 
 from plantlit.data.classes import class_key
-from plantlit.data.leaks import count_copies_once, keep_apart
-from plantlit.data.manifest import Manifest, Photo, Split
+from plantlit.data.dataset import Dataset, Photo, Split
+from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.errors import PlantlitError, some, suggest
 
 _SCORED: tuple[Split, ...] = ("test", "val")
@@ -79,34 +79,34 @@ def _lot(seed: int, group: str) -> float:
     return int.from_bytes(hashlib.sha256(f"{seed} {class_key(group)}".encode(errors="replace")).digest()[:6]) / 2**48
 
 
-def split_photos(manifest: Manifest, val: float, test: float, seed: int) -> Manifest:
+def split_photos(dataset: Dataset, val: float, test: float, seed: int) -> Dataset:
     """Keep the split that was given, and cut what it lacks from the training photos."""
-    given = {photo.split for photo in manifest.photos}
-    free = [photo for photo in manifest.photos if photo.split in (None, "train")]
+    given = {photo.split for photo in dataset.photos}
+    free = [photo for photo in dataset.photos if photo.split in (None, "train")]
     placed = sides(free, val * ("val" not in given), test * ("test" not in given), seed)
-    return manifest.of(replace(p, split=placed[p.group]) if p.split in (None, "train") else p for p in manifest.photos)
+    return dataset.of(replace(p, split=placed[p.group]) if p.split in (None, "train") else p for p in dataset.photos)
 
 
-def split_apart(manifest: Manifest, val: float, test: float, seed: int) -> Manifest:
+def split_apart(dataset: Dataset, val: float, test: float, seed: int) -> Dataset:
     """As `split_photos`, without the photos that would tie a scored side to another."""
-    given = {photo.split for photo in manifest.photos}
-    learnable = {photo.label for photo in manifest.photos if photo.split in (None, "train")}
+    given = {photo.split for photo in dataset.photos}
+    learnable = {photo.label for photo in dataset.photos if photo.split in (None, "train")}
     for side in (side for side in _SCORED if side in given):
-        manifest = keep_apart(manifest, side, given=True)
-    if lost := sorted(learnable - {photo.label for photo in manifest.photos if photo.split in (None, "train")}):
+        dataset = keep_apart(dataset, side, given=True)
+    if lost := sorted(learnable - {photo.label for photo in dataset.photos if photo.split in (None, "train")}):
         raise PlantlitError(
             f"In the split that you gave, every training photo of {some(lost)} is a repeat shot of a held-out photo, "
             "or of one group with it, so a score would flatter the model. Mend the split or the groups, or accept that "
             "with --data.split random."
         )
-    manifest = split_photos(manifest, val, test, seed)
+    dataset = split_photos(dataset, val, test, seed)
     for side in (side for side in _SCORED if side not in given):
-        manifest = keep_apart(manifest, side, given=False)
-    return count_copies_once(manifest)
+        dataset = keep_apart(dataset, side, given=False)
+    return count_copies_once(dataset)
 
 
-def with_test_groups(manifest: Manifest, names: Sequence[str]) -> Manifest:
-    groups = {class_key(photo.given_group): photo.given_group for photo in manifest.photos if photo.given_group}
+def with_test_groups(dataset: Dataset, names: Sequence[str]) -> Dataset:
+    groups = {class_key(photo.given_group): photo.given_group for photo in dataset.photos if photo.given_group}
     if not groups:
         raise PlantlitError(
             "--data.test_groups needs groups; name a column of the table with --data.group_column, or a level of "
@@ -116,17 +116,17 @@ def with_test_groups(manifest: Manifest, names: Sequence[str]) -> Manifest:
         raise PlantlitError(
             f"There is no group named {unknown[0]!r} to test on; {suggest(unknown[0], groups.values())}"
         )
-    if manifest.part("test"):
+    if dataset.part("test"):
         raise PlantlitError(
             "--data.test_groups can't be used where the table or the folders give the test photos; drop one of them."
         )
     tested = {groups[class_key(name)] for name in names}
-    return manifest.of(replace(p, split="test") if p.given_group in tested else p for p in manifest.photos)
+    return dataset.of(replace(p, split="test") if p.given_group in tested else p for p in dataset.photos)
 
 
-def check_split(manifest: Manifest) -> Manifest:
+def check_split(dataset: Dataset) -> Dataset:
     """Refuse a split that can't be learnt from, and note what it can't score."""
-    trained, validated, tested = ({p.label for p in manifest.part(split)} for split in ("train", "val", "test"))
+    trained, validated, tested = ({p.label for p in dataset.part(split)} for split in ("train", "val", "test"))
     if len(trained) < 2:
         raise PlantlitError(f"The training photos hold under two classes ({some(trained) or 'none'}); add more.")
     if not validated:
@@ -135,7 +135,7 @@ def check_split(manifest: Manifest) -> Manifest:
             "one group."
         )
     notes = []
-    if missing := sorted(set(manifest.classes) - trained):
+    if missing := sorted(set(dataset.classes) - trained):
         notes.append(
             f"No training photo shows {some(missing)}: the model can't learn it, and its photos count as wrong."
         )
@@ -143,12 +143,12 @@ def check_split(manifest: Manifest) -> Manifest:
         notes.append(f"Trained on but unscored, with no photo in the test split: {some(missing, 20)}.")
     if missing := sorted(trained - validated):
         notes.append(f"No validation photo shows {some(missing, 20)}.")
-    return manifest.noting(*notes)
+    return dataset.noting(*notes)
 
 
-def folds(manifest: Manifest, count: int | str, val: float, seed: int) -> dict[str, Manifest]:
+def folds(dataset: Dataset, count: int | str, val: float, seed: int) -> dict[str, Dataset]:
     """Cross-validation over all but the test photos. In each fold, the held-out photos are its `test` split."""
-    photos = [photo for photo in manifest.photos if photo.split != "test"]
+    photos = [photo for photo in dataset.photos if photo.split != "test"]
     names = sorted({photo.group for photo in photos})
     if count == "group":
         if not all(photo.given_group for photo in photos) or not 2 <= len(names) <= 100:
@@ -169,7 +169,7 @@ def folds(manifest: Manifest, count: int | str, val: float, seed: int) -> dict[s
             inner = sides(rest, val, 0, seed)
         placed = [replace(photo, split=inner[photo.group]) for photo in rest]
         placed += [replace(photo, split="test") for photo in photos if fold_of[photo.group] == fold]
-        apart = Manifest(tuple(placed), links=manifest.links)
+        apart = Dataset(tuple(placed), links=dataset.links, root=dataset.root)
         for side in _SCORED:
             apart = keep_apart(apart, side, given=False)
         result[fold] = check_split(count_copies_once(apart))

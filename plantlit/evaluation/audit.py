@@ -11,13 +11,14 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from plantlit.data.leaks import CONFLICT, LEAK, RELATED, keep_apart
-from plantlit.data.manifest import Manifest, Photo
+from plantlit.data.dataset import Dataset, Photo
+from plantlit.data.leaks.apart import CONFLICT, LEAK, RELATED, keep_apart
 from plantlit.data.prepare import Survey
 from plantlit.data.splits import deal
-from plantlit.embeddings.forward import Embeddings
-from plantlit.evaluation.linear import fit_linear
-from plantlit.ranks import progress
+from plantlit.features.engine import Embeddings
+from plantlit.heads.ridge import fit_linear
+from plantlit.progress import progress
+from plantlit.tasks.task import Task
 
 Kind = Literal["leak", "conflict", "copy", "look_alike", "unreadable", "left_out", "mislabel", "shortcut", "rare_class"]
 
@@ -53,7 +54,7 @@ class Shortcut:
         return f"{self.name} alone predicts {self.accuracy:.0%} of the labels, against {self.chance:.0%} by chance."
 
 
-def file_findings(found: Survey, listed: Manifest) -> Iterator[Finding]:
+def file_findings(found: Survey, listed: Dataset) -> Iterator[Finding]:
     """`listed` is the photos before any was read."""
     labels = {photo.path: photo.label for photo in found.readable.photos}
     apart, unlabelled = keep_apart(keep_apart(found.grouped, "test", True), "val", True), listed.left_out()
@@ -85,23 +86,22 @@ def balance_findings(photos: Sequence[Photo]) -> Iterator[Finding]:
             )
 
 
-def mislabel_findings(photos: Sequence[Photo], embeddings: Embeddings, seed: int) -> list[Finding]:
+def mislabel_findings(photos: Sequence[Photo], embeddings: Embeddings, task: Task, seed: int) -> list[Finding]:
     """Photos that a head which never saw their group puts in another class, the surest first."""
-    names, indices = np.unique([photo.label for photo in photos], return_inverse=True)
-    labels, rows = torch.from_numpy(indices), torch.from_numpy(embeddings)
+    labels, rows = task.encode(photos), torch.from_numpy(embeddings)
     fold_of = deal(photos, 2 * _FOLDS, seed)
     tenth = torch.tensor([fold_of[photo.group] for photo in photos])
-    probabilities = functional.one_hot(labels, len(names)).float()
+    probabilities = task.dense(labels)
     for fold in progress(range(_FOLDS), "Checking labels", unit="fold"):
         held, val = tenth % _FOLDS == fold, tenth == (fold + 1) % _FOLDS
         if held.any() and val.any() and (train := ~held & ~val).any():
-            head = fit_linear((rows[train], labels[train]), (rows[val], labels[val]), len(names), (3.0, 1.0, 0.3))
-            probabilities[held] = head(rows[held]).softmax(1)
-    best, guess = probabilities.max(1)
-    margin = best - probabilities[torch.arange(len(labels)), labels]
+            head = fit_linear((rows[train], labels[train]), (rows[val], labels[val]), task, (3.0, 1.0, 0.3))
+            probabilities[held] = task.link(head(rows[held]))
+    guess = task.answers(probabilities)
+    margin = task.confidence(probabilities) - (probabilities * task.dense(labels)).sum(1)
     return [
         Finding(
-            "mislabel", photos[i].path, photos[i].label, str(names[guess[i]]), round(float(margin[i]), 4), "out of fold"
+            "mislabel", photos[i].path, photos[i].label, task.label(guess[i]), round(float(margin[i]), 4), "out of fold"
         )
         for i in margin.argsort(descending=True, stable=True).tolist()
         if margin[i] > 0

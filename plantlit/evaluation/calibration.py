@@ -16,26 +16,6 @@ _STRAY = 3.0
 _LEAST_DEVIATION = 0.1
 
 
-def fit_temperature(logits: Tensor, labels: Tensor) -> float:
-    """The temperature of least log loss.
-
-    The targets allow for one error more than was seen, so that a small or flawless validation set can't drive the
-    confidence to certainty.
-    """
-    logits = (logits - logits.mean(1, keepdim=True)).double()
-    scale = float(logits.std()) or 1.0
-    classes = logits.shape[1]
-    smoothing = classes / (classes - 1) / (len(labels) + 2)
-    low, high = math.log(scale / 200), math.log(scale * 200)
-    for _ in range(30):  # The loss has one minimum.
-        trials = (2 * low + high) / 3, (low + 2 * high) / 3
-        first, second = (
-            functional.cross_entropy(logits / math.exp(t), labels, label_smoothing=smoothing) for t in trials
-        )
-        low, high = (low, trials[1]) if first < second else (trials[0], high)
-    return math.exp((low + high) / 2)
-
-
 def choose_head(right: dict[Head, Tensor]) -> Head:
     """The network, unless a head with trees is right on more validation photos than chance explains."""
     chances = {
@@ -87,10 +67,11 @@ def decide(
     """From the validation photos, which are in so many groups. `head` forces the choice, where the model has it."""
     blocks = embeddings.split(1024)
     logits = {name: torch.cat([model.logits(block.float(), name) for block in blocks]) for name in model.heads}
-    right = {name: scores.argmax(1) == labels for name, scores in logits.items()}
+    task = model.card.task
+    right = {name: task.right(scores, labels) for name, scores in logits.items()}
     head = head if head in logits and head else choose_head(right)
-    temperature = fit_temperature(logits[head], labels)
-    confidences = (logits[head] / temperature).softmax(1).amax(1)
+    temperature = task.temperature(logits[head], labels)
+    confidences = task.confidence(task.link(logits[head] / temperature))
     confidence, supported = least_confidence(confidences, right[head], max_error, len(labels) / groups)
     distance = most_distance(torch.cat([model.familiarity(block.float()) for block in blocks]))
     return Decision(head, temperature, confidence, distance, max_error, max(max_error, supported))

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from plantlit.errors import PlantlitError
-from plantlit.evaluation.metrics import Scores, sign_test
+from plantlit.evaluation.metrics import sign_test
 from plantlit.files import read_json
 from plantlit.inference.predictor import load
-from plantlit.machine import best_device
+from plantlit.tasks.task import Scores
 
 COLUMNS = (
     "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second",
@@ -86,8 +86,10 @@ def cautions(runs: Sequence[Run]) -> list[str]:
 def _photos_per_second(folder: Path) -> float:
     """Timed here and now, without decoding, so that runs from different machines compare."""
     predictor = load(folder)
-    model, forward, device = predictor.model, predictor.forward, best_device()
-    pixels = np.random.default_rng(0).integers(256, size=(model.card.geometry.size,) * 2 + (3,), dtype=np.uint8)
+    model, forward, device = predictor.model, predictor.embedder, predictor.model.familiarity.centre.device
+    pixels = np.random.default_rng(0).integers(
+        256, size=(model.card.features.geometry.size,) * 2 + (3,), dtype=np.uint8
+    )
     count = _TIMED if device.type == "cpu" else 16 * _TIMED
     list(forward(range(count // 4), lambda _: pixels))
     start = time.perf_counter()

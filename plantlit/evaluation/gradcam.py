@@ -4,8 +4,9 @@ Gradients are multiplied with the maps place by place. For a head that averages 
 for one that reads their deviations or their largest values, averaged gradients would lose that evidence.
 """
 
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,13 +16,13 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from plantlit.data.decode import decode
-from plantlit.data.geometry import Pixels
-from plantlit.data.manifest import Box
-from plantlit.embeddings.backbone import watching_taps
-from plantlit.embeddings.forward import as_batch
-from plantlit.embeddings.network import Network
+from plantlit.data.dataset import Box
+from plantlit.data.photos.decode import decode
+from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
+from plantlit.features.backbone import as_maps
+from plantlit.features.engine import as_batch
+from plantlit.features.network import Network
 from plantlit.inference.model import Model
 
 _GRID = 14
@@ -29,16 +30,22 @@ _GRID = 14
 
 def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
     """[14, 14], from 0 to 1, over the part of the input that the network looks at."""
-    taps: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
+    taps: list[tuple[Tensor, Tensor, int]] = []
 
-    def watch(output: Tensor, lay_out: Callable[[Tensor], Tensor] = lambda maps: maps) -> None:
-        taps.append((output, output.detach().clone(), lay_out))
+    def watch(_module: nn.Module, _inputs: Any, output: Any, width: int) -> None:
+        output = output[0] if isinstance(output, tuple) else output
+        taps.append((output, output.detach().clone(), width))
 
-    convolutions = [] if network.backbones() else [part for part in network.modules() if isinstance(part, nn.Conv2d)]
-    hooks = [part.register_forward_hook(lambda _, __, output: watch(output)) for part in convolutions[-1:]]
+    # The two deepest stages of each backbone: the shallow ones show edges, whatever the class.
+    watched = [
+        (backbone.body.get_submodule(path), width)
+        for backbone in network.backbones()
+        for path, width in zip(backbone.stage_paths[-2:], backbone.stage_widths[-2:], strict=True)
+    ] or [(part, part.out_channels) for part in network.modules() if isinstance(part, nn.Conv2d)][-1:]
+    hooks = [part.register_forward_hook(partial(watch, width=width)) for part, width in watched]
     batch = as_batch([pixels]).to(next(network.parameters()).device).float().requires_grad_()
     try:
-        with torch.enable_grad(), watching_taps(watch):
+        with torch.enable_grad():
             logits = network(batch)[0]
             margin = logits[target] - logits.mean()
     finally:
@@ -46,14 +53,11 @@ def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
             hook.remove()
     if not taps:
         raise PlantlitError("This model's network has no backbone or convolution, so it has no map to explain.")
-    # The two deepest stages of each backbone: the shallow ones show edges, whatever the class.
-    ends = np.cumsum([len(backbone.stage_widths) for backbone in network.backbones()] or [1])
-    taps = [taps[index] for end in ends for index in range(max(0, end - 2), end)]
     gradients = torch.autograd.grad(margin, [output for output, _, _ in taps], allow_unused=True)
     total = torch.zeros(_GRID, _GRID)
-    for (_, maps, lay_out), gradient in zip(taps, gradients, strict=True):
+    for (_, maps, width), gradient in zip(taps, gradients, strict=True):
         if gradient is not None:
-            evidence = lay_out(maps * gradient).sum(1, keepdim=True).float().cpu()
+            evidence = as_maps(maps * gradient, width).sum(1, keepdim=True).float().cpu()
             resized = functional.interpolate(evidence, _GRID, mode="bilinear", antialias=True)[0, 0]
             total += resized * evidence.numel()
     return (total.relu() / total.max().clamp(min=1e-12)).numpy()
@@ -63,7 +67,7 @@ def explained(
     model: Model, file: Path, label: str, side: int, box: Box | None = None
 ) -> tuple[Image.Image, Image.Image]:
     """The photo, upright and at most `side` pixels long, and the same with the evidence for `label` drawn on it."""
-    geometry = model.card.geometry
+    geometry = model.card.features.geometry
     decoded = geometry.decode(file, box)
     pixels, region = geometry.apply(decoded)
     plain = decode(file, side // 2, box)[0].copy()
@@ -73,7 +77,7 @@ def explained(
     (left, top), (right, bottom) = np.floor(edges[0] + margin).astype(int), np.ceil(edges[1] - margin).astype(int)
     right, bottom = min(right, plain.width), min(bottom, plain.height)
     strength = np.zeros((plain.height, plain.width), np.float32)
-    found = heat(model.network, pixels, model.card.classes.index(label))
+    found = heat(model.network, pixels, model.card.task.classes.index(label))
     strength[top:bottom, left:right] = cv2.resize(found, (right - left, bottom - top), interpolation=cv2.INTER_CUBIC)
     strength = strength.clip(0, 1)
     colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]

@@ -1,4 +1,4 @@
-"""Scores, and how far to trust them."""
+"""How far to trust a score: its interval, its calibration, and its difference from another."""
 
 import math
 from collections.abc import Sequence
@@ -8,44 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from plantlit.inference.summary import Z95, wilson
+from plantlit.evaluation.summary import Z95, wilson
+from plantlit.tasks.task import macro_f1
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
-Scores = dict[str, Any]
-"""A part of `metrics.json`."""
 
 _RESAMPLES = 1000
 _BINS = 15
-
-
-def scores(true: Indices, predicted: Indices, classes: Sequence[str]) -> Scores:
-    """The confusion matrix has a row per true class. What has no photos to be measured on is None."""
-    confusion = np.zeros((len(classes), len(classes)), np.int64)
-    np.add.at(confusion, (true, predicted), 1)
-    hits, support, claimed = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
-    per_class = {
-        name: {
-            "n": int(support[index]),
-            "precision": float(hits[index] / max(claimed[index], 1)) if support[index] + claimed[index] else None,
-            "recall": float(hits[index] / support[index]) if support[index] else None,
-            "f1": float(2 * hits[index] / (support[index] + claimed[index])) if support[index] else None,
-        }
-        for index, name in enumerate(classes)
-    }
-    return {
-        "n": len(true),
-        "accuracy": float(hits.sum() / len(true)) if len(true) else None,
-        "macro_f1": _macro_f1(hits, support, claimed) if len(true) else None,
-        "per_class": per_class,
-        "confusion": confusion.tolist(),
-    }
-
-
-def _macro_f1(hits: NDArray[Any], support: NDArray[Any], claimed: NDArray[Any]) -> float:
-    """Over the classes that have photos: one that has none can't be scored, however often it is predicted."""
-    scored = support > 0
-    return float((2 * hits[scored] / (support + claimed)[scored]).mean())
 
 
 def accuracy_interval(right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[float, float]:
@@ -63,20 +33,17 @@ def accuracy_interval(right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[
     return wilson(accuracy, float(worth))
 
 
-def macro_f1_interval(true: Indices, predicted: Indices, groups: Sequence[str]) -> tuple[float, float]:
+def macro_f1_interval(tallies: NDArray[Any], right: NDArray[np.bool_], groups: Sequence[str]) -> tuple[float, float]:
     """A 95% bootstrap over groups. That sees no doubt without errors, so it is at least as wide as accuracy's."""
     names, group = np.unique(groups, return_inverse=True)
     if len(names) == 1:
         return 0.0, 1.0
-    counts = hits, support, claimed = np.zeros((3, len(names), max(true.max(), predicted.max()) + 1))
-    np.add.at(hits, (group, true), true == predicted)
-    np.add.at(support, (group, true), 1)
-    np.add.at(claimed, (group, predicted), 1)
-    random = np.random.default_rng(0)
+    counts, random = np.zeros((len(names), *tallies.shape[1:])), np.random.default_rng(0)
+    np.add.at(counts, group, tallies)
     draws = (np.bincount(random.integers(len(names), size=len(names)), minlength=len(names)) for _ in range(_RESAMPLES))
-    low, high = np.percentile([_macro_f1(*(draw @ counts)) for draw in draws], [2.5, 97.5])
-    point, accuracy = _macro_f1(*counts.sum(1)), float((true == predicted).mean())
-    least, most = accuracy_interval(true == predicted, groups)
+    low, high = np.percentile([macro_f1(*np.tensordot(draw, counts, 1)) for draw in draws], [2.5, 97.5])
+    point, accuracy = macro_f1(*counts.sum(0)), float(right.mean())
+    least, most = accuracy_interval(right, groups)
     return max(0.0, min(float(low), point - (accuracy - least))), min(1.0, max(float(high), point + most - accuracy))
 
 

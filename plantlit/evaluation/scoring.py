@@ -11,34 +11,37 @@ import torch
 from numpy.typing import NDArray
 
 from plantlit.data.crop import Crop
-from plantlit.data.manifest import Photo
-from plantlit.embeddings.forward import Embeddings
+from plantlit.data.dataset import Photo
 from plantlit.evaluation import metrics
-from plantlit.evaluation.metrics import Floats, Indices, Scores
+from plantlit.evaluation.metrics import Floats, Indices
+from plantlit.features.engine import Embeddings
 from plantlit.files import write_csv
 from plantlit.inference.model import STATUSES, Model
 from plantlit.inference.predictor import Prediction, columns, predictions
+from plantlit.tasks.single_label import SingleLabel
+from plantlit.tasks.task import Scores, Task
 
 _MOST_GROUPS = 100
 
 
 @dataclass(frozen=True)
 class Answers:
-    classes: Sequence[str]
+    task: Task
     photos: Sequence[Photo]
     predictions: Sequence[Prediction]
 
     @classmethod
     def of(cls, model: Model, photos: Sequence[Photo], embeddings: Embeddings) -> "Answers":
-        return cls(model.card.classes, photos, predictions(model, [photo.path for photo in photos], embeddings))
+        return cls(model.card.task, photos, predictions(model, [photo.path for photo in photos], embeddings))
 
     @cached_property
     def true(self) -> Indices:
-        return np.array([self.classes.index(photo.label) for photo in self.photos], np.int64)
+        return self.task.encode(self.photos).numpy()
 
     @cached_property
     def predicted(self) -> Indices:
-        return np.array([self.classes.index(prediction.label) for prediction in self.predictions], np.int64)
+        shares = [[found.probabilities[name] for name in self.task.classes] for found in self.predictions]
+        return self.task.answers(torch.tensor(shares).view(-1, len(self.task.classes))).numpy()
 
     @cached_property
     def confidence(self) -> Floats:
@@ -50,11 +53,11 @@ class Answers:
 
     def write(self, file: Path) -> None:
         pairs = zip(self.predictions, self.photos, strict=True)
-        rows = ([*prediction.row(self.classes), photo.label] for prediction, photo in pairs)
-        write_csv(file, [*columns(self.classes), "true_label"], rows)
+        rows = ([*prediction.row(self.task.classes), photo.label] for prediction, photo in pairs)
+        write_csv(file, [*columns(self.task), "true_label"], rows)
 
     def scores(self, crop: Crop) -> Scores:
-        found = metrics.scores(self.true, self.predicted, self.classes)
+        found = self.task.scores(self.true, self.predicted)
         if not self.photos:
             return found
         groups = [photo.group or photo.path for photo in self.photos]
@@ -64,7 +67,9 @@ class Answers:
             "boxes": any(photo.box for photo in self.photos),
             "groups": len(set(groups)),
             "accuracy_interval": metrics.accuracy_interval(self.right, groups),
-            "macro_f1_interval": metrics.macro_f1_interval(self.true, self.predicted, groups),
+            "macro_f1_interval": metrics.macro_f1_interval(
+                self.task.tallies(self.true, self.predicted), self.right, groups
+            ),
             "calibration_error": metrics.calibration_error(self.confidence, self.right),
             "per_status": {status: _tally(self.right[statuses == status]) for status in STATUSES},
         }
@@ -72,10 +77,10 @@ class Answers:
             # Its photos count as independent there, but the boxes of one photo, and copies, still don't.
             inside = metrics.accuracy_interval(self.right, [photo.original or photo.file for photo in self.photos])
             found["one_group"] = {"name": self.photos[0].given_group, "accuracy_interval": inside}
-        causes = [crop.causes.get(name, "other") for name in self.classes]
+        causes = [crop.causes.get(name, "other") for name in self.task.classes]
         if len(set(causes)) > 1:
             names, cause = np.unique(causes, return_inverse=True)
-            found["causes"] = metrics.scores(cause[self.true], cause[self.predicted], names.tolist())
+            found["causes"] = SingleLabel(tuple(names.tolist())).scores(cause[self.true], cause[self.predicted])
         given = Counter(photo.given_group for photo in self.photos if photo.given_group)
         if 0 < len(given) <= _MOST_GROUPS:
             named = np.array([photo.given_group or "" for photo in self.photos])
@@ -90,8 +95,8 @@ def _tally(right: NDArray[np.bool_]) -> Scores:
 @torch.no_grad()
 def score_model(model: Model, parts: dict[str, tuple[Answers, Embeddings]]) -> Scores:
     """Each part's scores for the model as it predicts, for each of its heads, and for each member of an ensemble."""
-    classes, device = model.card.classes, model.familiarity.centre.device
-    found: Scores = {"classes": list(classes), "head": model.card.decision.head, "heads": defaultdict(dict)}
+    task, device = model.card.task, model.familiarity.centre.device
+    found: Scores = {"classes": list(task.classes), "head": model.card.decision.head, "heads": defaultdict(dict)}
     members: Scores = defaultdict(dict)
     for part, (answers, embeddings) in parts.items():
         found[part] = answers.scores(model.card.crop)
@@ -99,13 +104,13 @@ def score_model(model: Model, parts: dict[str, tuple[Answers, Embeddings]]) -> S
         for start in range(0, len(embeddings), 1024):
             block = torch.from_numpy(embeddings[start : start + 1024]).to(device).float()
             for head in model.heads:
-                guesses[False, head] += model.logits(block, head).argmax(1).tolist()
+                guesses[False, head] += task.answers(model.logits(block, head)).tolist()
             for name, (weight, logits) in model.network.members(block).items():
                 members[name]["weight"] = weight
-                guesses.setdefault((True, name), []).extend(logits.argmax(1).tolist())
+                guesses.setdefault((True, name), []).extend(task.answers(logits).tolist())
         for (is_member, name), guessed in guesses.items():
             section = members if is_member else found["heads"]
-            section[name][part] = metrics.scores(answers.true, np.array(guessed, np.int64), classes)
+            section[name][part] = task.scores(answers.true, np.array(guessed, np.int64))
     return found | ({"members": members} if members else {})
 
 

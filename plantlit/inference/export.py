@@ -11,12 +11,13 @@ import numpy as np
 import onnxruntime
 import torch
 
-from plantlit.data.geometry import Pixels
+from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.files import atomic
 from plantlit.inference.model import STATUSES, Model
 from plantlit.inference.predictor import Predictor, predictions
-from plantlit.ranks import chunks, progress
+from plantlit.machine import chunks
+from plantlit.progress import progress
 
 _TOLERANCE = 0.02
 
@@ -31,10 +32,10 @@ class Agreement:
 def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_leaf: bool = False) -> Agreement:
     """`samples` are the photos to check it on, as the model's geometry gives them."""
     card = model.card
-    if card.geometry.leaf and not caller_isolates_leaf:
+    if card.features.geometry.leaf and not caller_isolates_leaf:
         raise PlantlitError(
-            f"This model's HSV step ({card.geometry.leaf}) can't go in an ONNX graph; pass --caller_isolates_leaf true "
-            "if your program will do that step, or fit with --model.leaf null."
+            f"This model's HSV step ({card.features.geometry.leaf}) can't go in an ONNX graph; pass "
+            "--caller_isolates_leaf true if your program does that step, or fit with --model.leaf null."
         )
     model = model.cpu().eval()
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -52,9 +53,9 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     metadata = {
-        "classes": card.classes,
+        "classes": card.task.classes,
         "statuses": STATUSES,
-        **asdict(card.geometry),
+        **asdict(card.features.geometry),
         "synthetic": card.crop.synthetic,
         "ok_error": card.decision.ok_error,
     }
@@ -67,13 +68,13 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
 
 def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
     session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    differences, labels, statuses = [], [], []
+    differences, labels, statuses = [], list[str](), []
     for batch in chunks(progress(samples, "Checking", len(samples)), 5):
         probabilities, status = session.run(None, {"pixels": np.stack(batch)})
         with torch.no_grad():
             ours, our_status = (output.numpy() for output in model(torch.from_numpy(np.stack(batch))))
         differences += list(np.abs(probabilities - ours).max(1))
-        labels += [model.card.classes[best] for best in probabilities.argmax(1)]
+        labels += map(model.card.task.label, model.card.task.answers(torch.from_numpy(probabilities)))
         statuses += list(status == our_status)
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
     wrong = sum(not (gap <= _TOLERANCE and same) for gap, same in zip(differences, statuses, strict=True))
@@ -83,7 +84,7 @@ def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
             "in probability), so it wasn't written."
         )
     # The labels are counted against what `predict` gives, which may compute in bf16.
-    embedded = np.array([row for _, row in Predictor(model).forward(samples, lambda pixels: pixels)])
+    embedded = np.array([row for _, row in Predictor(model).embedder(samples, lambda pixels: pixels)])
     found = predictions(model, [""] * len(samples), embedded)
     same = sum(prediction.label == label for prediction, label in zip(found, labels, strict=True))
     return Agreement(len(samples), same, float(max(differences)))

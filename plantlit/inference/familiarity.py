@@ -7,8 +7,8 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from plantlit.data.manifest import Photo
-from plantlit.embeddings.moments import centre_and_spread
+from plantlit.data.dataset import Photo
+from plantlit.features.moments import centre_and_spread
 
 MAX_REFERENCES = 2000
 

@@ -1,7 +1,7 @@
 """A finished classifier: the network, its trees, its calibration, and its sense of what it doesn't know."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -9,10 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from plantlit.data.crop import Crop
-from plantlit.data.geometry import Geometry
-from plantlit.embeddings.network import Network
+from plantlit.features.network import Network
+from plantlit.features.record import Features
+from plantlit.heads.trees import Boosted, Trees
 from plantlit.inference.familiarity import Familiarity
-from plantlit.inference.trees import Trees
+from plantlit.tasks.task import Task
 
 Head = Literal["network", "xgboost", "sum"]
 Status = Literal["ok", "uncertain", "unfamiliar", "unreadable"]
@@ -50,8 +51,8 @@ class Card:
 
     method: str
     package: str
-    classes: Sequence[str]
-    geometry: Geometry
+    task: Task
+    features: Features
     crop: Crop = field(default_factory=Crop)
     label_map: Mapping[str, str | None] = field(default_factory=dict)
     allow_bf16: bool = True
@@ -59,18 +60,17 @@ class Card:
 
 
 class Model(nn.Module):
-    """`trees` may hold those fitted `alone`, and those fitted to the network's `residual`, which the sum then uses."""
+    """Features, a head and a task. The head is the network's own, the trees, or their sum."""
 
-    def __init__(self, card: Card, network: Network, trees: Mapping[str, str], familiarity: Familiarity) -> None:
+    def __init__(self, card: Card, network: Network, boosted: Boosted | None, familiarity: Familiarity) -> None:
         super().__init__()
-        self.card, self.network, self.familiarity = card, network, familiarity
-        self.tree_sources = dict(trees)
+        self.card, self.network, self.boosted, self.familiarity = card, network, boosted, familiarity
         self.trees = nn.ModuleDict()
         self.eval()
 
     @property
     def heads(self) -> tuple[Head, ...]:
-        return ("network", "xgboost", "sum") if self.tree_sources else ("network",)
+        return ("network", "xgboost", "sum") if self.boosted else ("network",)
 
     def logits(self, embeddings: Tensor, head: Head) -> Tensor:
         """Before calibration."""
@@ -81,16 +81,16 @@ class Model(nn.Module):
 
     def trees_of(self, head: Head) -> nn.Module:
         """Parsed on first use: most models predict without them."""
-        name = "residual" if head == "sum" and "residual" in self.tree_sources else "alone"
+        name = "residual" if head == "sum" and self.boosted and self.boosted.residual else "alone"
         if name not in self.trees:
-            self.trees[name] = Trees(self.tree_sources[name]).to(self.familiarity.centre.device)
+            self.trees[name] = Trees(getattr(self.boosted, name)).to(self.familiarity.centre.device)
         return self.trees[name]
 
     def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Calibrated probabilities, [batch, classes], and each photo's index into `STATUSES`."""
-        decision = self.card.decision
-        probabilities = (self.logits(embeddings, decision.head) / decision.temperature).softmax(1)
-        uncertain = (probabilities.amax(1) < decision.least_confidence).long()
+        decision, task = self.card.decision, self.card.task
+        probabilities = task.link(self.logits(embeddings, decision.head) / decision.temperature)
+        uncertain = (task.confidence(probabilities) < decision.least_confidence).long()
         return probabilities, torch.where(self.familiarity(embeddings) > decision.most_distance, 2, uncertain)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

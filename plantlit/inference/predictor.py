@@ -1,25 +1,25 @@
-"""Predicting from photo files."""
+"""Predicting from photos."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
-from plantlit.data.decode import UnreadableError
-from plantlit.data.geometry import Pixels
-from plantlit.data.sources.listing import may_be_photo, walk
-from plantlit.embeddings.forward import Embeddings, Forward
-from plantlit.embeddings.network import Network
-from plantlit.errors import PlantlitError
+from plantlit.data.photos.decode import Source, UnreadableError
+from plantlit.data.photos.geometry import Pixels
+from plantlit.features.engine import Embeddings, Engine
+from plantlit.features.network import Network
+from plantlit.inference.inputs import Photos, named_photos
 from plantlit.inference.model import STATUSES, Model, Status
 from plantlit.inference.saved import load_model
-from plantlit.machine import best_device, has_bf16
-from plantlit.ranks import chunks, shared_out
+from plantlit.machine import ALONE, Workers, chunks
+from plantlit.tasks.task import Task
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+if TYPE_CHECKING:
+    import pandas
 
 _JUDGED_AT_ONCE = 64
 _MANY_UNFAMILIAR = 0.1
@@ -36,27 +36,39 @@ class Prediction:
     probabilities: dict[str, float]
     reason: str = ""
 
-    def row(self, classes: Sequence[str]) -> list[object]:
+    def row(self, classes: Iterable[str]) -> list[object]:
         numbers = [self.confidence, *(self.probabilities.get(name) for name in classes)]
         confidence, *shares = (None if number is None else round(number, 6) for number in numbers)
         return [self.path, self.label, confidence, self.status, *shares]
 
 
-def columns(classes: Sequence[str]) -> list[str]:
-    return ["path", "label", "confidence", "status", *(f"p_{name}" for name in classes)]
+class Predictions(list[Prediction]):
+    def __init__(self, predictions: Iterable[Prediction], task: Task) -> None:
+        super().__init__(predictions)
+        self._task = task
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A row for each photo, in the columns of `plantlit predict` and `reason`."""
+        import pandas  # Slow to import.
+
+        rows = [[*prediction.row(self._task.classes), prediction.reason] for prediction in self]
+        return pandas.DataFrame(rows, columns=[*columns(self._task), "reason"])
 
 
-def predictions(model: Model, paths: Sequence[str], embeddings: Embeddings) -> list[Prediction]:
-    classes, found = model.card.classes, list[Prediction]()
-    for start in range(0, len(paths), 1024):
+def columns(task: Task) -> list[str]:
+    return ["path", "label", "confidence", "status", *task.columns]
+
+
+def predictions(model: Model, paths: Iterable[str], embeddings: Embeddings) -> list[Prediction]:
+    task, found, names = model.card.task, list[Prediction](), iter(paths)
+    for start in range(0, len(embeddings), 1024):
         with torch.no_grad():
             block = torch.from_numpy(embeddings[start : start + 1024]).to(model.familiarity.centre.device).float()
-            probabilities, statuses = model.judge(block)
-        for path, row, status in zip(paths[start:], probabilities.tolist(), statuses.tolist(), strict=False):
-            best = row.index(max(row))
-            found.append(
-                Prediction(path, classes[best], row[best], STATUSES[status], dict(zip(classes, row, strict=True)))
-            )
+            shares, statuses = model.judge(block)
+        judged = (values.tolist() for values in (task.answers(shares), task.confidence(shares), statuses, shares))
+        for answer, confidence, status, row in zip(*judged, strict=True):
+            probabilities = dict(zip(task.classes, row, strict=True))
+            found.append(Prediction(next(names), task.label(answer), confidence, STATUSES[status], probabilities))
     return found
 
 
@@ -69,54 +81,37 @@ def unfamiliar_warning(unfamiliar: int, total: int) -> str | None:
     )
 
 
-def photo_files(paths: Paths) -> Iterator[Path]:
-    """The files given, and all that may be a photo below the folders given. All must exist."""
-    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    for path in given:
-        if not path.exists():
-            raise PlantlitError(f"There is no photo or folder at {path}.")
-        if path.is_dir() and not any(map(may_be_photo, walk(path))):
-            raise PlantlitError(f"There are no photos in {path}.")
-    return (file for path in given for file in (filter(may_be_photo, walk(path)) if path.is_dir() else [path]))
-
-
 class Predictor:
     def __init__(self, model: Model, device: torch.device | None = None) -> None:
-        device = device or best_device()
-        self.model = model.to(device)
-        self.classes = list(model.card.classes)
-        self.forward = Forward(model.network.embedders(), device, model.card.allow_bf16 and has_bf16(device))
+        engine = Engine.on(device, model.card.allow_bf16)
+        self.model, self.classes = model.to(engine.device), list(model.card.task.classes)
+        self.embedder = engine.load(model.card.features.parts_of(model.network))
 
-    def predict(self, paths: Paths) -> list[Prediction]:
-        """One prediction for each file, and for each photo below each folder, in order."""
-        return list(self.stream(paths))
+    def predict(self, paths: Photos) -> Predictions:
+        """One prediction for each photo, in order: a file, those below a folder, bytes, a PIL image or an array."""
+        return Predictions(self.stream(paths), self.model.card.task)
 
-    def stream(self, paths: Paths) -> Iterator[Prediction]:
+    def stream(self, paths: Photos, workers: Workers = ALONE) -> Iterator[Prediction]:
         """As `predict`, in constant memory."""
-        return self._predict(photo_files(paths))
+        return workers.spread(self._predict, named_photos(paths))
 
-    def stream_on_all_ranks(self, paths: Paths) -> Iterator[Prediction]:
-        return shared_out(self._predict, photo_files(paths))
+    def _predict(self, photos: Iterable[tuple[str, Source]]) -> Iterator[Prediction]:
+        reasons: dict[str, str] = {}
 
-    def _predict(self, files: Iterable[Path]) -> Iterator[Prediction]:
-        reasons: dict[Path, str] = {}
-
-        def load(file: Path) -> Pixels | None:
+        def load(photo: tuple[str, Source]) -> Pixels | None:
             try:
-                return self.model.card.geometry.read(file)
+                return self.model.card.features.geometry.read(photo[1])
             except UnreadableError as error:
-                reasons[file] = error.reason
+                reasons[photo[0]] = error.reason
                 return None
 
-        for batch in chunks(self.forward(files, load), _JUDGED_AT_ONCE):
-            read = [(str(file), row) for file, row in batch if row is not None]
-            judged = iter(predictions(self.model, [path for path, _ in read], np.array([row for _, row in read])))
-            for file, row in batch:
-                yield (
-                    Prediction(str(file), None, None, "unreadable", {}, reasons[file]) if row is None else next(judged)
-                )
+        for batch in chunks(((name, row) for (name, _), row in self.embedder(photos, load)), _JUDGED_AT_ONCE):
+            read = [(name, row) for name, row in batch if row is not None]
+            judged = iter(predictions(self.model, (name for name, _ in read), np.array([row for _, row in read])))
+            for name, row in batch:
+                yield Prediction(name, None, None, "unreadable", {}, reasons[name]) if row is None else next(judged)
 
 
-def load(run: str | Path, device: str | None = None, network: type[Network] | None = None) -> Predictor:
+def load(run: str | os.PathLike[str], device: str | None = None, network: type[Network] | None = None) -> Predictor:
     """Open a run folder, or its `model/` alone. `network` is needed only for a method that isn't registered."""
     return Predictor(load_model(run, network), torch.device(device) if device else None)

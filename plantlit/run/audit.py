@@ -9,19 +9,23 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from plantlit.data.decode import decode
-from plantlit.data.manifest import Photo
-from plantlit.data.pixels import PixelCache
+from plantlit.data.dataset import Photo
+from plantlit.data.leaks.thumbnails import digests_of
+from plantlit.data.photos.decode import decode
+from plantlit.data.photos.pixels import PixelCache, with_digests
 from plantlit.data.prepare import Survey, check_classes, survey
-from plantlit.data.sketches import digests_of
-from plantlit.embeddings.backbone import DEFAULT_BACKBONE, Frozen
-from plantlit.evaluation import figures
 from plantlit.evaluation.audit import Finding, balance_findings, file_findings, mislabel_findings, shortcuts
-from plantlit.evaluation.pages import write_page
+from plantlit.features.backbone import DEFAULT_BACKBONE, Frozen
+from plantlit.features.engine import Engine
+from plantlit.features.record import Features
+from plantlit.features.store import EmbeddingStore
 from plantlit.files import write_csv
 from plantlit.machine import threaded
+from plantlit.pages import figures
+from plantlit.pages.render import write_page
 from plantlit.run.folder import check_unused, locked, new_folder
-from plantlit.run.results import class_counts
+from plantlit.run.results import AuditResult, class_counts
+from plantlit.tasks.kinds import task_of
 from plantlit.training.datamodule import DataModule
 from plantlit.training.input import Input
 
@@ -39,18 +43,17 @@ _COUNTED = {
 }
 
 
-def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
-    """The folder with `audit.html` and `findings.csv`, and the main points."""
+def audit(data: DataModule, out: Path | None) -> AuditResult:
+    """Writes `audit.html` and `findings.csv`."""
     if out:
         check_unused(out)
-    check_classes(data.listing, data.root)
-    data.serve(Input())
-    found = survey(data.hashed, data.root, data.likeness)
-    photos = check_classes(found.grouped, data.root).photos
-    embeddings = data.store.frozen(Frozen(data.likeness_backbone or DEFAULT_BACKBONE), photos, data.input.geometry)
+    store, geometry = EmbeddingStore(data.root, Engine.on()), data.overridden(Input()).geometry
+    found = survey(with_digests(check_classes(data.listing)), data.lookalikes(store))
+    photos = check_classes(found.grouped).photos
+    embeddings = store.embed(Features(geometry, (Frozen(data.likeness_backbone or DEFAULT_BACKBONE),)), photos)
     cues = shortcuts(photos, _incidentals(found))
     findings = [
-        *mislabel_findings(photos, embeddings, data.seed or 0),
+        *mislabel_findings(photos, embeddings, task_of(found.grouped), data.split_rule.seed_under(0)),
         *file_findings(found, data.listing),
         *balance_findings(photos),
         *(Finding("shortcut", score=round(cue.accuracy, 4), detail=str(cue)) for cue in cues if cue.matters),
@@ -80,30 +83,28 @@ def audit(data: DataModule, out: Path | None) -> tuple[Path, list[str]]:
             findings=by_kind,
             shown=_SHOWN,
             shortcuts=cues,
-            pictures={p.path: _thumbnail(data.root, p) for p in found.readable.photos if p.path in shown},
-            classes=[
-                _class_row(name, photos, PixelCache(data.root, data.input.geometry)) for name in found.grouped.classes
-            ],
-            size=data.input.geometry.size,
+            pictures={p.path: _picture(data.root, p) for p in found.readable.photos if p.path in shown},
+            classes=[_class_row(name, photos, PixelCache(data.root, geometry)) for name in found.grouped.classes],
+            size=geometry.size,
         )
-    return folder, summary
+    return AuditResult(folder, findings, summary)
 
 
 def _incidentals(found: Survey) -> dict[str, Any]:
-    at = {digest: index for index, digest in enumerate(digests_of(found.sketches))}
+    at = {digest: index for index, digest in enumerate(digests_of(found.thumbnails))}
     photos = found.grouped.photos
     rows = [at[photo.digest] for photo in photos]
     suffixes = np.unique([Path(photo.file).suffix for photo in photos], return_inverse=True)[1]
     return {
-        "Photo size": np.log(found.sketches["size"][rows].astype(float)),
+        "Photo size": np.log(found.thumbnails["size"][rows].astype(float)),
         "File type": np.eye(suffixes.max() + 1)[suffixes],
-        "The brightness of the four corners": found.sketches["grey"][:, [0, 0, -1, -1], [0, -1, 0, -1]][rows].astype(
+        "The brightness of the four corners": found.thumbnails["grey"][:, [0, 0, -1, -1], [0, -1, 0, -1]][rows].astype(
             float
         ),
     }
 
 
-def _thumbnail(root: Path, photo: Photo) -> Image.Image:
+def _picture(root: Path, photo: Photo) -> Image.Image:
     picture = decode(root / photo.file, 200, photo.box)[0].copy()
     picture.thumbnail((280, 280))
     return picture

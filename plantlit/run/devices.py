@@ -1,6 +1,5 @@
 """Starting the ranks of a run, and letting them go once the work on pixels is done."""
 
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,7 +13,7 @@ from lightning.fabric.plugins.environments import SLURMEnvironment
 from lightning.fabric.strategies import DDPStrategy
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from plantlit import ranks
+from plantlit import distributed
 from plantlit.errors import PlantlitError
 from plantlit.machine import cores
 
@@ -25,7 +24,6 @@ _PATIENCE = timedelta(days=1)
 @contextmanager
 def launched(trainer: Mapping[str, Any]) -> Iterator[torch.device]:
     """Join the process group that these Trainer arguments ask for, starting the other ranks if nobody else has."""
-    logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
     if isinstance(strategy := trainer.get("strategy"), str) and not (
         strategy in ("auto", "ddp") or "ddp_find" in strategy
     ):
@@ -59,8 +57,8 @@ def launched(trainer: Mapping[str, Any]) -> Iterator[torch.device]:
 
 def leave() -> bool:
     """Leave the process group. True on the rank that goes on alone, with all the cores; nobody waits for it."""
-    first = ranks.rank() == 0
-    if ranks.joined():
+    first = distributed.rank() == 0
+    if distributed.joined():
         dist.barrier()
         dist.destroy_process_group()
         os.environ["LOCAL_WORLD_SIZE"] = "1"

@@ -1,9 +1,8 @@
-"""The run folder: claiming one, and the record of its photos."""
+"""The run folder: claiming one, and its settings."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import astuple
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,9 @@ from typing import Any
 import yaml
 from filelock import FileLock, Timeout
 
-from plantlit.data.cache import cache_folder
-from plantlit.data.manifest import Manifest, Photo
-from plantlit.errors import PlantlitError, some
-from plantlit.files import PARTIAL, read_json, remove, write_csv, write_json, write_text
+from plantlit.data.photos.cache import cache_folder
+from plantlit.errors import PlantlitError
+from plantlit.files import PARTIAL, remove, write_text
 
 _LOCK = ".lock"
 
@@ -77,54 +75,3 @@ def read_config(run: Path) -> dict[str, Any]:
         return dict(yaml.safe_load((run / "config.yaml").read_bytes()))
     except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
         raise PlantlitError(f"{run} is no run folder: it has no readable config.yaml.") from error
-
-
-def write_skipped(folder: Path, manifest: Manifest) -> None:
-    write_csv(folder / "skipped.csv", ("path", "reason"), manifest.left_out().items())
-
-
-def record_photos(folder: Path, root: Path, hashed: Manifest, manifest: Manifest) -> None:
-    rows = ((photo.path, photo.label, photo.split, photo.group) for photo in manifest.photos)
-    write_csv(folder / "split.csv", ("path", "label", "split", "group"), rows)
-    write_skipped(folder, manifest)
-    record = {"root": str(root), "listed": _listed(hashed), "photos": [astuple(photo) for photo in manifest.photos]}
-    told = {"skipped": manifest.skipped, "notes": manifest.notes, "links": manifest.links}
-    write_json(folder / "checkpoints" / "photos.json", record | told)
-
-
-def recorded_photos(folder: Path, hashed: Manifest | None = None) -> Manifest | None:
-    """The split that a run made, if it got that far. The photos, if given, must be those that it was made from."""
-    file = folder / "checkpoints" / "photos.json"
-    if not file.is_file():
-        return None
-    saved = read_json(file)
-    if hashed is not None:
-        then, now = saved["listed"], _listed(hashed)
-        if "links" not in saved:  # plantlit 0.1 read layouts otherwise, so its record stands while the files do.
-            present = now.keys() | dict(hashed.skipped).keys()
-            now = {path: row for path, row in then.items() if path in present and now.get(path, row)[1] == row[1]}
-        if change := _change(then, now):
-            raise PlantlitError(f"The run {folder} can't go on, because {change}; put that back, or start a new run.")
-    photos = (Photo(*row[:4], row[4] and tuple(row[4]), *row[5:]) for row in saved["photos"])  # type: ignore[call-arg]
-    skipped, links = (tuple(map(tuple, saved.get(key, ()))) for key in ("skipped", "links"))
-    return Manifest(tuple(photos), skipped, tuple(saved["notes"]), links)
-
-
-def recorded_root(folder: Path) -> Path:
-    """Where the run's photos were."""
-    return Path(read_json(folder / "checkpoints" / "photos.json")["root"])
-
-
-def _listed(hashed: Manifest) -> dict[str, list[str | None]]:
-    return {photo.path: [photo.label, photo.digest, photo.split, photo.given_group] for photo in hashed.photos}
-
-
-def _change(then: Mapping[str, list[Any]], now: Mapping[str, list[Any]]) -> str | None:
-    if classes := {row[0] for row in then.values()} ^ {row[0] for row in now.values()}:
-        return f"the classes changed ({some(sorted(classes))})"
-    differing = {
-        "are gone": then.keys() - now.keys(),
-        "were added": now.keys() - then.keys(),
-        "changed in content, label, split or group": {path for path in then if now.get(path) != then[path]},
-    }
-    return next((f"photos {what} ({some(sorted(paths), 3)})" for what, paths in differing.items() if paths), None)

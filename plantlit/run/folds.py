@@ -1,50 +1,51 @@
 """Cross-validation: each fold is a whole fit, scored on the photos that it held out."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from plantlit import ranks
-from plantlit.data.manifest import Manifest
+from plantlit.data.dataset import Dataset
 from plantlit.data.splits import folds
-from plantlit.evaluation.metrics import Scores, mean_and_spread
+from plantlit.distributed import TOGETHER, rank
+from plantlit.evaluation.metrics import mean_and_spread
 from plantlit.evaluation.scoring import Answers
 from plantlit.files import read_json, write_json
 from plantlit.inference.predictor import Prediction
+from plantlit.progress import progress
 from plantlit.run.job import Job
+from plantlit.run.model import calibrated
 from plantlit.run.train import train
-from plantlit.training.finish import finish
+from plantlit.tasks.task import Scores
 
 
-def plan_folds(job: Job) -> dict[str, Manifest]:
-    data = job.data
-    if job.folds is None:
-        return {}
-    return folds(data.manifest, job.folds, data.val_share, job.seed if data.seed is None else data.seed)
+def plan_folds(job: Job) -> dict[str, Dataset]:
+    rule = job.data.split_rule
+    return {} if job.folds is None else folds(job.data.manifest, job.folds, rule.val, rule.seed_under(job.seed))
 
 
-def cross_validate(job: Job, plan: dict[str, Manifest], folder: Path) -> None:
-    for number, manifest in enumerate(ranks.progress(plan.values(), "Cross-validating", unit="fold")):
-        file = _file(folder, number)
-        if ranks.decided_by_first(file.is_file):
+def cross_validate(job: Job, folder: Path) -> None:
+    whole = job.data.feed
+    for number, dataset in enumerate(progress(plan_folds(job).values(), "Cross-validating", unit="fold")):
+        if TOGETHER.once(partial(_done, folder, number, dataset)):
             continue
-        data, method = job.data.resplit(manifest), job.method.rebuilt()
+        data, method = job.data.serving(dataset, whole.input, whole.store, whole.seed, whole.task), job.method.rebuilt()
         train(job, method, data, None)
-        data.embed_ahead(method.network)
-        ((held_out, _),) = data.embedded_by(method.network, "test")
-        if ranks.rank() == 0:
-            answers = Answers.of(finish(method, data, job.max_error), manifest.part("test"), held_out.numpy())
-            write_json(file, [asdict(prediction) for prediction in answers.predictions])
+        data.feed.embed_ahead(method.network, TOGETHER)
+        if rank() == 0:
+            ((held_out, _),) = data.feed.embedded_by(method.network, "test")
+            answers = Answers.of(calibrated(method, data, job.max_error), dataset.part("test"), held_out.numpy())
+            write_json(_file(folder, number), [asdict(prediction) for prediction in answers.predictions])
 
 
-def score_folds(job: Job, plan: dict[str, Manifest], folder: Path) -> Scores:
+def score_folds(job: Job, folder: Path) -> Scores:
     """Write the out-of-fold predictions, and return `cv` for `metrics.json`."""
-    classes, crop = job.data.classes, job.data.crop
-    each = {
-        name: Answers(classes, manifest.part("test"), [Prediction(**row) for row in read_json(_file(folder, number))])
-        for number, (name, manifest) in enumerate(plan.items())
-    }
+    task, crop, each = job.data.task, job.data.crop, {}
+    by_path = {photo.path: photo for photo in job.data.manifest.photos}
+    for number, name in enumerate(plan_folds(job)):
+        held_out = _predictions(folder, number)
+        each[name] = Answers(task, [by_path[prediction.path] for prediction in held_out], held_out)
     photos = [photo for answers in each.values() for photo in answers.photos]
-    pooled = Answers(classes, photos, [prediction for answers in each.values() for prediction in answers.predictions])
+    pooled = Answers(task, photos, [prediction for answers in each.values() for prediction in answers.predictions])
     pooled.write(folder / "cv_predictions.csv")
     rows = [{"name": name, **answers.scores(crop)} for name, answers in each.items()]
     found = pooled.scores(crop) | {
@@ -53,6 +54,16 @@ def score_folds(job: Job, plan: dict[str, Manifest], folder: Path) -> Scores:
     for measure in ("accuracy", "macro_f1"):
         found |= {f"{measure}_{name}": value for name, value in mean_and_spread([row[measure] for row in rows]).items()}
     return found
+
+
+def _done(folder: Path, number: int, fold: Dataset) -> bool:
+    """A run of format 1 dealt its folds otherwise."""
+    held_out = _predictions(folder, number) if _file(folder, number).is_file() else []
+    return [prediction.path for prediction in held_out] == [photo.path for photo in fold.part("test")]
+
+
+def _predictions(folder: Path, number: int) -> list[Prediction]:
+    return [Prediction(**row) for row in read_json(_file(folder, number))]
 
 
 def _file(folder: Path, number: int) -> Path:

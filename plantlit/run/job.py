@@ -6,10 +6,14 @@ from typing import Any, Literal
 
 import torch
 
-from plantlit.data.augment import Augmenter
+from plantlit import registry
+from plantlit.data.photos.augment import Augmenter
 from plantlit.data.prepare import check_classes
-from plantlit.embeddings.network import Network
 from plantlit.errors import PlantlitError
+from plantlit.features.engine import Engine
+from plantlit.features.network import Network
+from plantlit.features.store import EmbeddingStore
+from plantlit.features.weights import Uninitialised
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
 
@@ -27,6 +31,14 @@ class Job:
     folds: int | Literal["group"] | None
     max_error: float
 
+    @property
+    def name(self) -> str:
+        return f"{registry.name_of('datamodules', type(self.data))}-{registry.name_of('methods', type(self.method))}"
+
+    def store_on(self, device: torch.device) -> EmbeddingStore:
+        full = str(self.trainer.get("precision")).startswith(("32", "64"))
+        return EmbeddingStore(self.data.root, Engine.on(device, allow_bf16=not full))
+
     def check(self) -> type[Network]:
         """Find what can be found wrong before any photo is read. Returns the class of the method's network."""
         data = self.data
@@ -37,23 +49,33 @@ class Job:
         if isinstance(self.folds, int) and self.folds < 2:
             raise PlantlitError(f"--folds must be at least 2, or `group`, not {self.folds}.")
         for name in ("max_epochs", "max_steps", "limit_val_batches", "limit_train_batches"):
-            if self.trainer.get(name) == 0:
+            if self.trainer.get(name) == 0 and self.method.epochs:
                 raise PlantlitError(
                     f"--trainer.{name} can't be 0: the weights are chosen on validation, after training."
                 )
-        check_classes(data.listing, data.root)
-        data.serve(self.method.input)
-        Augmenter(data.input.augmentation, data.input.geometry.size)
+        check_classes(data.listing)
+        wanted = data.overridden(self.method.input)
+        Augmenter(wanted.augmentation, wanted.geometry.size)
         if not self.method.learning_rate > 0:
             raise PlantlitError(f"The learning rate must be above 0, not {self.method.learning_rate}.")
-        size = data.input.geometry.size
+        size = wanted.geometry.size
+        pixels = (torch.arange(3 * size * size) % 251).byte().view(1, 3, size, size)
         try:
-            network = self.method.new_network(len(data.listing.classes), size).eval()
+            with Uninitialised():
+                network = self.method.new_network(len(data.listing.classes), size).eval()
             with torch.no_grad():
-                network(torch.zeros(1, 3, size, size, dtype=torch.uint8))
+                network.classify(embedding := network.embed(pixels))
         except (ValueError, RuntimeError, AssertionError, IndexError) as error:
             raise PlantlitError(
                 f"The method's network doesn't work with these settings at {size} pixels ({type(error).__name__}: "
                 f"{' '.join(str(error).split())}); check them, and --data.image_size."
             ) from error
+        if wanted.frozen:
+            with torch.no_grad():
+                frozen = torch.cat([part(pixels) for part in wanted.features.parts_of(network)], 1)
+            if frozen.shape != embedding.shape or not torch.allclose(frozen, embedding.float(), 1e-3, 1e-4):
+                raise PlantlitError(
+                    "The method's network must embed as its input's frozen backbones do, side by side and in that "
+                    "order: it is trained on their embeddings, and predicts from its own."
+                )
         return type(network)

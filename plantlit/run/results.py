@@ -1,43 +1,44 @@
 """What a fit and a test both end with: predictions, metrics, the report, and a few closing lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from plantlit.data import formats
-from plantlit.data.manifest import NO_FILE, SPLITS, Manifest, parse_path
-from plantlit.evaluation.metrics import Scores
-from plantlit.evaluation.pages import percent
-from plantlit.evaluation.report import interval_words, scored_classes, write_report
+from plantlit.data.dataset import NO_FILE, SPLITS, Dataset, parse_path
+from plantlit.data.photos import formats
+from plantlit.evaluation.audit import Finding
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import read_json, write_json
 from plantlit.inference.model import Model
 from plantlit.inference.predictor import unfamiliar_warning
+from plantlit.pages.render import interval_words, percent, scored_classes
+from plantlit.pages.report import write_report
+from plantlit.tasks.task import Scores
 
 _FEW = 100
 _CLASSES_SHOWN = 60
 
 
-def publish(
-    folder: Path, model: Model, metrics: Scores, answers: Mapping[str, Answers], manifest: Manifest, root: Path
-) -> None:
+def publish(folder: Path, model: Model, metrics: Scores, answers: Mapping[str, Answers], dataset: Dataset) -> None:
     metrics |= {
-        "counts": {split: Counter(photo.label for photo in manifest.part(split)) for split in SPLITS},
-        "skipped": len(manifest.left_out()),
-        "left_out": _left_out(manifest),
+        "counts": {split: Counter(photo.label for photo in dataset.part(split)) for split in SPLITS},
+        "skipped": len(dataset.left_out()),
+        "left_out": _left_out(dataset),
         "synthetic": model.card.crop.synthetic,
         "ok_error": model.card.decision.ok_error,
     }
-    metrics["notes"] = [*manifest.notes, *_cautions(model, metrics)]
+    metrics["notes"] = [*dataset.notes, *_cautions(model, metrics)]
     answers["test"].write(folder / "predictions.csv")
     write_json(folder / "metrics.json", metrics)
-    write_report(folder, model, metrics, answers["test" if metrics["test"]["n"] else "val"], manifest, root)
+    write_report(folder, model, metrics, answers["test" if metrics["test"]["n"] else "val"], dataset)
 
 
-def _left_out(manifest: Manifest) -> str:
+def _left_out(dataset: Dataset) -> str:
     """So many photos, and so many of the other things that `skipped.csv` lists."""
-    used, kinds = {photo.file for photo in manifest.photos}, defaultdict(set)
-    for path, reason in manifest.left_out().items():
+    used, kinds = {photo.file for photo in dataset.photos}, defaultdict(set)
+    for path, reason in dataset.left_out().items():
         file = parse_path(path)[0]
         if reason.startswith(NO_FILE):
             kinds["name with no file", "names with no file"].add(file)
@@ -71,14 +72,58 @@ def _cautions(model: Model, metrics: Scores) -> list[str]:
     return notes
 
 
-def closing_summary(folder: Path) -> str:
-    metrics = read_json(folder / "metrics.json")
+@dataclass(frozen=True)
+class Result:
+    """A finished fit or test. It prints as its summary, and stands for its folder wherever a path is taken."""
+
+    folder: Path
+    metrics: Scores = field(repr=False)
+    """All of `metrics.json`."""
+
+    @classmethod
+    def of(cls, folder: Path | None) -> "Result | None":
+        return None if folder is None else cls(folder, read_json(folder / "metrics.json"))
+
+    @property
+    def scores(self) -> Scores:
+        """Those on the test photos or, where there are none, on the validation photos."""
+        return self.metrics["test" if self.metrics["test"]["n"] else "val"]  # type: ignore[no-any-return]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        return _summary(self.folder, self.metrics)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    folder: Path
+    findings: Sequence[Finding] = field(repr=False)
+    summary: Sequence[str]
+
+    @property
+    def scores(self) -> Counter[str]:
+        """How many findings there are of each kind."""
+        return Counter(finding.kind for finding in self.findings)
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [*self.summary, f"Page: {self.folder / 'audit.html'}", f"Table: {self.folder / 'findings.csv'}"]
+        )
+
+
+def _summary(folder: Path, metrics: Scores) -> str:
+    """Format 1 has no `counts` or `left_out`, and doesn't tell photos from boxes."""
     part = "test" if metrics["test"]["n"] else "val"
-    scores, counts = metrics[part], metrics["counts"]
+    scores, counts = {"boxes": False, "photos": metrics[part]["n"], **metrics[part]}, metrics.get("counts")
     unit = "boxes" if scores["boxes"] else "photos"
     name, weakest = weakest_class(scores)
     lines = []
-    if "val" in metrics:
+    if counts and "val" in metrics:
         totals, sizes = (
             sum(map(Counter[str], counts.values()), Counter[str]()),
             [sum(counts[s].values()) for s in SPLITS],
@@ -97,7 +142,7 @@ def closing_summary(folder: Path) -> str:
         spread = f"{percent(cv['accuracy_mean'])} ± {percent(cv['accuracy_std'])}"
         lines.append(f"Cross-validation: {spread} over {len(cv['folds'])} folds")
     if metrics["skipped"]:
-        lines.append(f"Left out: {metrics['left_out']}, listed in {folder / 'skipped.csv'}")
+        lines.append(f"Left out: {metrics.get('left_out', metrics['skipped'])}, listed in {folder / 'skipped.csv'}")
     lines += [f"Note: {note}" for note in metrics["notes"]]
     lines.append(f"Report: {folder / 'report.html'}")
     return "\n".join(lines + ([f"Model: {folder / 'model'}"] if (folder / "model").is_dir() else []))

@@ -7,27 +7,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from plantlit import ranks
 from plantlit.data.classes import LabelMap, class_key, spellings
 from plantlit.data.crop import Crop
-from plantlit.data.geometry import Geometry
-from plantlit.data.leaks import count_copies_once
-from plantlit.data.learnt import OWN_BACKBONE, Learnt, hashed_names
-from plantlit.data.manifest import Manifest
-from plantlit.data.pixels import with_digests
+from plantlit.data.dataset import Dataset
+from plantlit.data.leaks.apart import count_copies_once
+from plantlit.data.leaks.learnt import OWN_BACKBONE, Learnt
+from plantlit.data.leaks.thumbnails import distinct_files
+from plantlit.data.photos.pixels import with_digests
 from plantlit.data.prepare import Survey, survey
-from plantlit.data.sketches import distinct_files
 from plantlit.data.sources.layouts import read_layout
-from plantlit.embeddings.backbone import Frozen
-from plantlit.embeddings.forward import Embeddings
-from plantlit.embeddings.store import EmbeddingStore
+from plantlit.distributed import TOGETHER
 from plantlit.errors import PlantlitError, some
 from plantlit.evaluation.scoring import Answers, score_model
+from plantlit.features.backbone import Frozen
+from plantlit.features.engine import Embeddings, Engine
+from plantlit.features.record import Features
+from plantlit.features.store import EmbeddingStore
 from plantlit.inference.model import Card, Model
-from plantlit.inference.saved import load_model, load_seen, model_folder
-from plantlit.machine import has_bf16
+from plantlit.inference.saved import load_model, model_folder
+from plantlit.inference.seen import load_seen
 from plantlit.run.devices import launched, leave
-from plantlit.run.folder import check_unused, locked, new_folder, recorded_photos, recorded_root, write_skipped
+from plantlit.run.folder import check_unused, locked, new_folder
+from plantlit.run.record import recorded_photos, write_skipped
 from plantlit.run.results import publish
 from plantlit.training.datamodule import DataModule
 
@@ -36,39 +37,40 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
     """Scores the photos' test split or, if none is marked, all of them. None on all ranks but the first."""
     model, learnt, home = load_model(run), load_seen(run), model_folder(run).resolve().parent
     tables, own_table = data.reading.tables, home / "split.csv"
-    if data.source is None and data.crop == DataModule.crop and recorded_photos(home):  # No photos named: its own.
-        data.source, data.reading = recorded_root(home), replace(data.reading, tables=tables or (own_table,))
+    unnamed = data.source is None and data.crop == DataModule.crop and type(data).locate is DataModule.locate
+    if unnamed and (recorded := recorded_photos(home)):
+        data = data.rebuilt(root=recorded.root, labels=list(tables) or own_table)
     own = [table.resolve() for table in data.reading.tables] == [own_table]
     listing = _in_the_models_classes(data, model.card, own)
     with launched(trainer) as device:
-        ranks.decided_by_first(lambda: check_unused(out) if out else None)
-        store = EmbeddingStore(data.root, device, model.card.allow_bf16 and has_bf16(device))
+        TOGETHER.once(lambda: check_unused(out) if out else None)
+        store = EmbeddingStore(data.root, Engine.on(device, model.card.allow_bf16))
         # The fit itself has compared its own test photos with the rest.
-        backbone = None if own and learnt.labels is not None else data.likeness_backbone
-        if learnt.labels is None:
+        backbone = None if own and learnt.labels[0] >= 0 else data.likeness_backbone
+        if learnt.labels[0] < 0:
             learnt = _completed(learnt, home, model.card, store, backbone)
-        found = survey(with_digests(listing, data.root), data.root, None)
-        manifest = _unrelated(found, learnt, model, _likeness(found, learnt, model, store) if backbone else None)
-        if not manifest.photos:
+        found = survey(with_digests(listing, TOGETHER), None, TOGETHER)
+        dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if backbone else None)
+        if not dataset.photos:
             raise PlantlitError(
                 f"The model learnt from every usable photo in {data.root}, or from its copy, repeat shot or group "
-                f"({': '.join(manifest.skipped[-1])}); test it on other photos."
+                f"({': '.join(dataset.skipped[-1])}); test it on other photos."
             )
-        embeddings = store.embed(model.network.embedders(), manifest.photos, model.card.geometry)
+        embeddings = store.embed(model.card.features, dataset.photos, model.network, workers=TOGETHER)
         if not leave():
             return None
         folder = out or new_folder("test")
         with locked(folder):
             check_unused(folder)
-            answers = Answers.of(model, manifest.photos, embeddings)
-            write_skipped(folder, manifest)
+            answers = Answers.of(model, dataset.photos, embeddings)
+            write_skipped(folder, dataset)
             metrics = score_model(model, {"test": (answers, embeddings)})
-            publish(folder, model, metrics, {"test": answers}, manifest, data.root)
+            publish(folder, model, metrics, {"test": answers}, dataset)
         return folder
 
 
-def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) -> Manifest:
-    classes = {name: (*card.crop.classes.get(name, ()), *data.crop.classes.get(name, ())) for name in card.classes}
+def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) -> Dataset:
+    classes = {name: (*card.crop.classes.get(name, ()), *data.crop.classes.get(name, ())) for name in card.task.classes}
     crop = Crop({**data.crop.classes, **card.crop.classes, **classes}, data.crop.only_these_classes)
     saved = {} if renamed_already else card.label_map
     mapped = data.reading.mapped | set(map(class_key, saved))
@@ -92,9 +94,9 @@ def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) 
     return listing.of(replace(photo, split="test") for photo in listing.photos)
 
 
-def _label_map(written: Manifest, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:
+def _label_map(written: Dataset, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:
     """The fit's map, whole, under the user's. Each label is mapped once."""
-    classes, old = set(map(class_key, card.classes)), {class_key(name): new for name, new in saved.items()}
+    classes, old = set(map(class_key, card.task.classes)), {class_key(name): new for name, new in saved.items()}
     labels = set(map(class_key, written.classes)) - set(map(class_key, given))
     shifted = sorted(key for key in labels & classes & old.keys() if class_key(old[key] or "") != key)
     only_new = {class_key(new) for new in old.values() if new} - old.keys()
@@ -112,46 +114,45 @@ def _label_map(written: Manifest, card: Card, saved: LabelMap, given: LabelMap) 
 
 
 def _completed(learnt: Learnt, run: Path, card: Card, store: EmbeddingStore, backbone: str | None) -> Learnt:
-    """A model from plantlit 0.1 kept only sketches. Its run folder has the groups, and may lead to the photos."""
-    if (recorded := recorded_photos(run)) is None:
+    """A model of format 1 kept only thumbnails. Its run folder has labels and groups, and may lead to the photos."""
+    if (recorded := recorded_photos(run)) is None or learnt.thumbnails is None:
         return learnt
-    photos, root = [photo for photo in recorded.photos if photo.split != "test"], recorded_root(run)
+    photos, embeddings = [photo for photo in recorded.photos if photo.split != "test"], None
     with suppress(PlantlitError):
-        there = EmbeddingStore(root, store.device, store.bf16)
-        embeddings = there.frozen(Frozen(backbone), distinct_files(photos), Geometry()) if backbone else None
-        return Learnt.of(photos, root, card.classes, backbone, embeddings)
-    return replace(learnt, names=hashed_names(photos))
+        features, there = Features(backbones=(Frozen(backbone or ""),)), EmbeddingStore(recorded.root, store.engine)
+        embeddings = there.embed(features, distinct_files(photos)) if backbone else None
+    return Learnt.of(learnt.thumbnails, photos, card.task.classes, backbone, embeddings)
 
 
-def _likeness(found: Survey, learnt: Learnt, model: Model, store: EmbeddingStore) -> Embeddings | None:
+def _lookalikes(found: Survey, learnt: Learnt, model: Model, store: EmbeddingStore) -> Embeddings | None:
     files = distinct_files(found.readable.photos)
     if learnt.backbone == OWN_BACKBONE:
-        return store.embed(model.network.embedders(), files, Geometry())
+        return store.embed(model.card.features, files, model.network, workers=TOGETHER)
     try:
-        return store.frozen(Frozen(learnt.backbone), files, Geometry()) if learnt.backbone else None
+        features = Features(backbones=(Frozen(learnt.backbone or ""),))
+        return store.embed(features, files, workers=TOGETHER) if learnt.backbone else None
     except PlantlitError as error:
         raise PlantlitError(
             f"{error} They are needed to recognise repeat shots; --data.likeness_backbone null does without."
         ) from error
 
 
-def _unrelated(found: Survey, learnt: Learnt, model: Model, embeddings: Embeddings | None) -> Manifest:
+def _unrelated(found: Survey, learnt: Learnt, model: Model, embeddings: Embeddings | None) -> Dataset:
     """Without the photos that are related to learnt ones, or are copies or frames of such photos."""
-    photos, classes = found.readable.photos, model.card.classes
-    reasons = ranks.decided_by_first(lambda: learnt.relatives(photos, found.sketches, classes, embeddings))
+    photos, classes = found.readable.photos, model.card.task.classes
+    reasons = TOGETHER.once(lambda: learnt.relatives(photos, found.thumbnails, classes, embeddings))
     # A given group may be a whole field, which one such photo doesn't spoil.
     family = {p.digest: p.original if p.given_group else p.group for p in found.grouped.photos}
     spoilt = {family[digest]: reason for digest, reason in sorted(reasons.items()) if digest in family}
     reasons = {digest: reasons.get(digest) or spoilt[name] for digest, name in family.items() if name in spoilt}
-    manifest = count_copies_once(found.grouped.without(lambda photo: reasons.get(photo.digest)))
+    dataset = count_copies_once(found.grouped.without(lambda photo: reasons.get(photo.digest)))
     if count := len({photo.file for photo in found.grouped.photos if photo.digest in reasons}):
-        manifest = manifest.noting(
+        dataset = dataset.noting(
             f"{count} photos are left out of the score: the model learnt from them, or from their copies, repeat shots "
             "or groups."
         )
-    if learnt.labels is None:
-        manifest = manifest.noting(
-            "This model is from plantlit 0.1, and its training photos aren't at hand, so few repeat shots of them can "
-            "be recognised; fit it again for that."
+    if learnt.backbone is None:
+        return dataset.noting(
+            "The model has no embeddings of its training photos, so other views of their leaves can't be recognised."
         )
-    return manifest
+    return dataset

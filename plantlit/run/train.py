@@ -1,45 +1,28 @@
 """One pass of Lightning's Trainer over a method, set up the way a run wants it."""
 
 import copy
-import logging
+import random
 import signal
-import warnings
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer, seed_everything
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import CSVLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
-from plantlit import ranks, registry
-from plantlit.embeddings.store import EmbeddingStore
+from plantlit import distributed, registry
 from plantlit.errors import PlantlitError
-from plantlit.machine import has_bf16
 from plantlit.run.job import Job
 from plantlit.training.boosting import XGBoost
-from plantlit.training.checkpoints import BestAndLast, SafeCheckpointIO
+from plantlit.training.checkpoints import LastCheckpoint, SafeCheckpointIO
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
-
-# Lightning's advice on things that plantlit has already settled.
-_SETTLED = (
-    ".*does not have many workers",
-    ".*smaller than the logging interval",
-    ".*in eval mode at the start of training",
-    ".*sync_dist=True",
-    ".*LeafSpec",
-    ".*Grad strides do not match",
-    ".*GPU available but not used",
-)
-
-
-def use_device(job: Job, device: torch.device) -> None:
-    """Have the job's photos embedded on this device."""
-    full = str(job.trainer.get("precision")).startswith(("32", "64"))
-    job.data.store = EmbeddingStore(job.data.root, device, has_bf16(device) and not full)
+from plantlit.training.stopping import StepLimit
 
 
 def train(
@@ -49,52 +32,59 @@ def train(
 
     Without a folder, nothing is logged or saved. With `extra` callbacks it is a trial: silent, and without trees.
     """
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
-    for message in _SETTLED:
-        warnings.filterwarnings("ignore", message)
-    seed_everything(job.seed, verbose=False)
-    trainer = Trainer(**_arguments(job, method, data, folder, extra))
-    last = folder / "checkpoints" / "last.ckpt" if folder else None
-    trainer.fit(method, datamodule=data, ckpt_path=last if last and last.is_file() else None, weights_only=True)
+    for seed in (random.seed, np.random.seed, torch.manual_seed):  # `seed_everything` would set the environment too.
+        seed(job.seed)
+    kept = (
+        folder / "checkpoints"
+        if folder and method.epochs and job.trainer.get("enable_checkpointing") is not False
+        else None
+    )
+    last = kept / "last.ckpt" if kept and (kept / "last.ckpt").is_file() else None
+    arguments = _arguments(job, method, data, folder, extra)
+    if kept:
+        arguments["callbacks"].append(LastCheckpoint(kept))
+    if last and (steps := arguments.pop("max_steps", -1)) > 0:
+        arguments["callbacks"].append(StepLimit(steps))
+        arguments["max_epochs"] = steps if arguments["max_epochs"] < 0 else arguments["max_epochs"]
+    arguments["enable_checkpointing"] = any(isinstance(callback, Checkpoint) for callback in arguments["callbacks"])
+    trainer = Trainer(**arguments)
+    trainer.fit(method, datamodule=data, ckpt_path=last, weights_only=True)
     if not method.history:
         raise PlantlitError("Training ended before its first validation; raise the trainer's limit on steps or time.")
+    if kept:  # The method now holds its best weights.
+        trainer.save_checkpoint(kept / "best.ckpt", weights_only=True)
 
 
 def _arguments(
     job: Job, method: Method, data: DataModule, folder: Path | None, extra: Sequence[Callback] | None
 ) -> Any:
     arguments = {name: value for name, value in job.trainer.items() if value is not None}
-    callbacks = copy.deepcopy(_listed(arguments.get("callbacks")))
+    callbacks = _listed(arguments.get("callbacks"))
     if extra is not None or not job.xgboost:
         callbacks = [callback for callback in callbacks if not isinstance(callback, XGBoost)]
     elif not any(isinstance(callback, XGBoost) for callback in callbacks):
         callbacks.append(registry.find("callbacks", "xgboost").load()())
     if folder is None:
-        callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint | ProgressBar)]
-        arguments |= {"logger": False, "enable_checkpointing": False}
+        callbacks = copy.deepcopy([one for one in callbacks if not isinstance(one, Checkpoint | ProgressBar)])
+        arguments["logger"] = False
     else:
         arguments.setdefault("default_root_dir", folder)
         if arguments.get("logger", True) is True:
             arguments["logger"] = CSVLogger(folder, "logs")
-        if arguments.get("enable_checkpointing", True):
-            callbacks.append(BestAndLast(folder / "checkpoints"))
-    if "max_steps" not in arguments or arguments["max_steps"] < 0:
-        arguments.setdefault("max_epochs", method.epochs)
-    arguments.setdefault("max_epochs", -1)
-    if extra is not None or method.epochs == 1:
+    arguments.setdefault("max_epochs", -1 if arguments.get("max_steps", -1) > 0 else method.epochs)
+    if extra is not None or not method.epochs:
         arguments["enable_progress_bar"] = False
-    shown = arguments.get("enable_progress_bar", True)
-    if not shown:
+    if not arguments.get("enable_progress_bar", True):
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
     elif not any(isinstance(callback, ProgressBar) for callback in callbacks):
         callbacks.append(TQDMProgressBar(refresh_rate=20 if data.input.frozen else 1))
-    device, plugins = data.store.device, _listed(arguments.get("plugins"))
-    if not ranks.joined():  # Perhaps the first rank of many, now alone.
-        devices = [device.index] if device.type == "cuda" else 1
-        arguments |= {"accelerator": device.type, "devices": devices, "num_nodes": 1, "strategy": "auto"}
+    engine, plugins = data.feed.store.engine, _listed(arguments.get("plugins"))
+    if not distributed.joined():  # Perhaps the first rank of many, now alone.
+        devices = [engine.device.index] if engine.device.type == "cuda" else 1
+        arguments |= {"accelerator": engine.device.type, "devices": devices, "num_nodes": 1, "strategy": "auto"}
         plugins.append(LightningEnvironment())
-    if "precision" not in arguments or device.type == "cpu":  # On a CPU, half precision without hardware for it crawls.
-        arguments["precision"] = "bf16-mixed" if data.store.bf16 and not data.input.frozen else "32-true"
+    if "precision" not in arguments or engine.device.type == "cpu":  # Half precision without hardware for it crawls.
+        arguments["precision"] = "bf16-mixed" if engine.bf16 and not data.input.frozen else "32-true"
     return {"num_sanity_val_steps": 0, "enable_model_summary": False, **arguments} | {
         "callbacks": [*callbacks, *(extra or ()), _KeepSigterm()],
         "plugins": [*plugins, SafeCheckpointIO()],
@@ -112,4 +102,5 @@ class _KeepSigterm(Callback):
         self._handler = signal.getsignal(signal.SIGTERM)
 
     def on_fit_start(self, trainer: Trainer, method: LightningModule) -> None:
-        signal.signal(signal.SIGTERM, self._handler)
+        if threading.current_thread() is threading.main_thread() and self._handler is not None:
+            signal.signal(signal.SIGTERM, self._handler)

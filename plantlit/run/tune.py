@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch import Callback
 
-from plantlit import ranks, registry
+from plantlit import registry
+from plantlit.distributed import TOGETHER
 from plantlit.errors import PlantlitError
-from plantlit.evaluation import figures
 from plantlit.files import write_csv, write_text
-from plantlit.run.devices import launched, leave
-from plantlit.run.fit import default_folder, prepare, run_stages
-from plantlit.run.folder import check_unused, locked, read_config, write_config
+from plantlit.pages import figures
+from plantlit.run.devices import launched
+from plantlit.run.folder import check_unused, locked, new_folder, read_config, write_config
 from plantlit.run.job import Job
-from plantlit.run.train import train, use_device
+from plantlit.run.stages import SETTINGS, SPLIT, STAGES, WARM, Run, Stage, never, on_pixels, run_stages
+from plantlit.run.train import train
 from plantlit.training.method import Method
 from plantlit.training.search import Study
 
@@ -25,8 +27,7 @@ _FACTS = ("val_accuracy", "val_loss", "epochs", "error")
 
 def tune(job: Job, out: Path | None, trials: int) -> Path | None:
     """Given the folder of a search with the same settings, goes on with it, beside any other workers."""
-    searches = job.method.searches()
-    if not all(search.space for search in searches):
+    if not all(search.space for search in job.method.searches()):
         name = registry.name_of("methods", type(job.method))
         raise PlantlitError(
             f"The method {name!r} declares no search space, so it has nothing to tune; use `plantlit fit`."
@@ -35,45 +36,43 @@ def tune(job: Job, out: Path | None, trials: int) -> Path | None:
         raise PlantlitError(f"--trials must be at least 1, not {trials}.")
     network_class = job.check()
     with launched(job.trainer) as device, ExitStack() as held:
-        folder = ranks.decided_by_first(lambda: _joined(job, out))
-        use_device(job, device)
-        prepare(job, folder)
-        job.data.warm()
-        if job.data.input.frozen and not leave():
-            return None
-        blind = job.data.resplit(
-            job.data.manifest.without(lambda photo: photo.split if photo.split == "test" else None)
-        )
+        folder = TOGETHER.once(lambda: _joined(job, out))
+        search = Stage(partial(_search, trials=trials, held=held), done=never, together=on_pixels)
+        later = [stage for stage in STAGES if stage not in (SPLIT, SETTINGS, WARM)]
+        return run_stages([SPLIT, WARM, search, *later], Run(job, folder, job.store_on(device), network_class))
 
-        def trial(method: Method, callbacks: list[Callback]) -> None:
-            train(job, method, blind.resplit(blind.manifest), None, callbacks)
 
-        studies = {
-            search.name: Study(job.method, search, folder / "search" / "trials.log", job.seed) for search in searches
-        }
-        winners = {name: study.run(trials, trial) for name, study in studies.items()}
+def _search(run: Run, trials: int, held: ExitStack) -> Run:
+    """The run goes on with the winner's settings, and `held` keeps its folder against other workers."""
+    job, folder, feed = run.job, run.folder, run.job.data.feed
+    blind = feed.dataset.of(photo for photo in feed.dataset.photos if photo.split != "test")
 
-        def settle() -> dict[str, Any]:
-            """The first worker to get here names the winner; the others wait, and find its run finished."""
-            held.enter_context(locked(folder, wait=True))
-            if not (folder / "config.yaml").exists():
-                _write_trials(folder, studies)
-                model = job.config["model"]
-                best = {**job.config, "model": model | {"init_args": model["init_args"] | job.method.tuned(winners)}}
-                write_config(folder / "config.yaml", best)
-            return read_config(folder)
+    def trial(method: Method, callbacks: list[Callback]) -> None:
+        train(job, method, job.data.serving(blind, method.input, feed.store, feed.seed, feed.task), None, callbacks)
 
-        config = ranks.decided_by_first(settle)
-        changes = {
-            name: value for name, value in config["model"]["init_args"].items() if name in job.method.tuned(winners)
-        }
-        winner = replace(job, method=job.method.rebuilt(**changes), config=config)
-        job.data.serve(winner.method.input)
-        return run_stages(winner, folder, network_class)
+    journal = folder / "search" / "trials.log"
+    studies = {search.name: Study(job.method, search, journal, job.seed) for search in job.method.searches()}
+    tuned = job.method.tuned({name: study.run(trials, trial) for name, study in studies.items()})
+
+    def settle() -> dict[str, Any]:
+        """The first worker to get here names the winner; the others wait, and find its run finished."""
+        held.enter_context(locked(folder, wait=True))
+        if not (folder / "config.yaml").exists():
+            _write_trials(folder, studies)
+            model = job.config["model"]
+            write_config(
+                folder / "config.yaml", {**job.config, "model": model | {"init_args": model["init_args"] | tuned}}
+            )
+        return read_config(folder)
+
+    config = TOGETHER.once(settle)
+    method = job.method.rebuilt(**{name: config["model"]["init_args"][name] for name in tuned})
+    data = job.data.serving(feed.dataset, method.input, feed.store, feed.seed)
+    return replace(run, job=replace(job, method=method, data=data, config=config))
 
 
 def _joined(job: Job, out: Path | None) -> Path:
-    folder = out or default_folder(job)
+    folder = out or new_folder(job.name)
     search = folder / "search"
     if not search.is_dir():
         check_unused(folder, but_for=frozenset({"search"}))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 
 from plantlit.data.classes import class_key
-from plantlit.data.geometry import Geometry
+from plantlit.data.photos.geometry import Geometry
 from plantlit.errors import some
 from plantlit.testing.require import require, require_pickles
 from plantlit.training.datamodule import DataModule
@@ -47,7 +47,7 @@ def check_splits_are_disjoint(make: MakeData) -> None:
     for (kind, name), splits in sides.items():
         require(
             len(splits) == 1,
-            f"The {kind} {name} is in several splits. Say how photos group in `group_of`, and leave `manifest` and "
+            f"The {kind} {name} is in several splits. Say how photos group in `group_of`, and leave `dataset` and "
             "`split` to the base class.",
         )
 

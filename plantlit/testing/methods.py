@@ -9,13 +9,13 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from plantlit.data.pixels import PixelCache
-from plantlit.embeddings.forward import as_batch
+from plantlit.data.photos.pixels import PixelCache
 from plantlit.errors import PlantlitError, some
+from plantlit.features.engine import as_batch
 from plantlit.inference.saved import load_model
+from plantlit.run.model import save
 from plantlit.testing.require import require, require_pickles
 from plantlit.training.datamodule import DataModule
-from plantlit.training.finish import save
 from plantlit.training.method import Method
 
 

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, DistributedSampler
 
-from plantlit.data.augment import Augmenter
-from plantlit.data.manifest import Photo
-from plantlit.data.pixels import PixelCache
-from plantlit.embeddings.forward import as_batch
+from plantlit.data.dataset import Photo
+from plantlit.data.photos.augment import Augmenter
+from plantlit.data.photos.pixels import PixelCache
+from plantlit.features.engine import as_batch
 from plantlit.training.input import Input
 
 PADDING = -100

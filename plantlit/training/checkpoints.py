@@ -5,13 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
-from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from plantlit.errors import PlantlitError
 from plantlit.files import atomic
-from plantlit.training.method import Method
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -25,19 +23,7 @@ class SafeCheckpointIO(TorchCheckpointIO):
                 raise error.__context__ if isinstance(error.__context__, OSError) else error from None
 
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
-        checkpoint = read_checkpoint(Path(path))
-        if loop := checkpoint.get("loops", {}).get("fit_loop"):
-            _close_epoch(loop)
-        return checkpoint
-
-
-def _close_epoch(loop: dict[str, Any]) -> None:
-    """Under a step limit, Lightning would re-enter the epoch that has just ended, and count it twice."""
-    epochs, batches = loop["epoch_progress"], loop["epoch_loop.batch_progress"]
-    if epochs["total"]["processed"] == epochs["total"]["started"]:
-        for counts in epochs["total"], epochs["current"]:
-            counts["completed"] = counts["processed"]
-        batches.update(current=dict.fromkeys(batches["current"], 0), is_last_batch=False)
+        return read_checkpoint(Path(path))
 
 
 def read_checkpoint(file: Path) -> dict[str, Any]:
@@ -53,14 +39,8 @@ def read_checkpoint(file: Path) -> dict[str, Any]:
     return checkpoint  # type: ignore[no-any-return]
 
 
-class BestAndLast(Checkpoint):
-    """Lightning's own callback refreshes `last.ckpt` only along with a new best, which would lose epochs."""
+class LastCheckpoint(ModelCheckpoint):
+    """`last.ckpt`, after every epoch. It has a name of its own so that its state can lie beside that of a user's."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def on_train_epoch_end(self, trainer: Trainer, method: LightningModule) -> None:
-        assert isinstance(method, Method)
-        if method.history and method.best_epoch["epoch"] == trainer.current_epoch + 1:
-            trainer.save_checkpoint(self.folder / "best.ckpt", weights_only=True)
-        trainer.save_checkpoint(self.folder / "last.ckpt", weights_only=False)
+        super().__init__(folder, "last", save_on_train_epoch_end=True, enable_version_counter=False)

@@ -2,46 +2,44 @@
 
 import codecs
 import copy
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
-import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from plantlit.data.augment import Augmenter
+from plantlit.arguments import RemembersArguments
 from plantlit.data.classes import LabelMap, check_label_map, class_key, name_classes, name_groups, spellings
 from plantlit.data.crop import Crop
-from plantlit.data.geometry import Geometry
-from plantlit.data.manifest import Manifest, Photo, Split
-from plantlit.data.pixels import PixelCache, with_digests
-from plantlit.data.prepare import Embed, check_classes, grouped_split, random_split
+from plantlit.data.dataset import Dataset, Photo, Split
+from plantlit.data.photos.pixels import with_digests
+from plantlit.data.prepare import Embed, SplitRule, check_classes, split
 from plantlit.data.sources.archive import unpacked
 from plantlit.data.sources.download import Download
 from plantlit.data.sources.label_map import as_label_map, read_label_map
 from plantlit.data.sources.layouts import read_layout
 from plantlit.data.sources.reading import Layout, Reading
 from plantlit.data.splits import with_test_groups
-from plantlit.embeddings.backbone import DEFAULT_BACKBONE, Frozen
-from plantlit.embeddings.network import Network
-from plantlit.embeddings.store import EmbeddingStore, View
+from plantlit.distributed import TOGETHER
 from plantlit.errors import PlantlitError
-from plantlit.inference.familiarity import reference_photos
-from plantlit.machine import best_device, cores, has_bf16
-from plantlit.ranks import rank, world_size
-from plantlit.training.batches import Batch, EmbeddingBatches, EvaluationDraws, PixelBatches, TrainingDraws, as_collated
+from plantlit.features.backbone import DEFAULT_BACKBONE, Frozen
+from plantlit.features.engine import Engine
+from plantlit.features.record import Features
+from plantlit.features.store import EmbeddingStore
+from plantlit.machine import ALONE, Workers
+from plantlit.tasks.kinds import task_of
+from plantlit.tasks.task import Task
+from plantlit.training.batches import Batch
+from plantlit.training.feed import Feed
 from plantlit.training.input import Input
 
-_MOST_WORKERS = 16
 
-
-class DataModule(LightningDataModule):
+# Lightning's hyperparameters would put the paths into every checkpoint, which `weights_only` then refuses.
+class DataModule(RemembersArguments, LightningDataModule):
     """Labelled photos, split without leaks. A subclass sets `crop`, and perhaps `download` and `group_of`."""
 
     crop: ClassVar[Crop] = Crop()
@@ -83,7 +81,7 @@ class DataModule(LightningDataModule):
             split: `random` is the papers' split. It ignores copies and groups, and so inflates the score.
             val_share: The share of each class kept for validation, unless that split is given.
             test_share: The share of each class kept for testing, unless that split is given.
-            seed: Seeds the split. By default, the run's seed.
+            seed: Seeds the split. By default, the run's seed, and 0 under a plain Trainer.
             likeness_backbone: Finds repeat shots. With null, only copies are kept together.
             image_size: Overrides the method's.
             augmentation: Overrides the method's: albumentations transforms, as in [{"name": "HorizontalFlip"}].
@@ -125,11 +123,12 @@ class DataModule(LightningDataModule):
             frozenset(map(class_key, self.label_map)),
         )
         self.test_groups = [str(name) for name in test_groups or ()]
-        self.split, self.val_share, self.test_share, self.seed = split, val_share, test_share, seed
+        self.split_rule = SplitRule(split, val_share, test_share, seed)
         self.likeness_backbone = likeness_backbone
         self.image_size, self.augmentation, self.batch_size = image_size, augmentation, batch_size
         self.num_workers = num_workers
         self.input = Input()
+        self._feed: Feed | None = None
 
     def group_of(self, photo: Photo) -> str | None:
         """The leaf, plant or plot that a photo shows, where its file's name tells. A table's group goes first."""
@@ -152,155 +151,98 @@ class DataModule(LightningDataModule):
         return found.absolute() if found.is_dir() else unpacked(found, self.reading.encoding)
 
     @cached_property
-    def listing(self) -> Manifest:
+    def listing(self) -> Dataset:
         """The labelled files, before any is read."""
         return self.named(read_layout(self.root, self.reading), self.crop, self.label_map)
 
-    def named(self, written: Manifest, crop: Crop, label_map: LabelMap) -> Manifest:
+    def named(self, written: Dataset, crop: Crop, label_map: LabelMap) -> Dataset:
         """From the labels as they are written to classes, groups and the test groups."""
         check_label_map(written, self.crop, self.label_map, self._map_is_typed)
         found = name_groups(name_classes(written, crop, label_map), written, self.crop, self.group_of)
         return with_test_groups(found, self.test_groups) if self.test_groups else found
 
-    @cached_property
-    def hashed(self) -> Manifest:
-        return with_digests(self.listing, self.root)
-
-    @cached_property
-    def manifest(self) -> Manifest:
-        """The photos in use, each with its split and group."""
-        check_classes(self.listing, self.root)
-        shares = self.val_share, self.test_share, self.run_seed if self.seed is None else self.seed
-        if self.split == "random":
-            return random_split(self.hashed, self.root, *shares)
-        return grouped_split(self.hashed, self.root, self.likeness, *shares)
-
-    @cached_property
-    def classes(self) -> list[str]:
-        return self.manifest.classes
-
-    @cached_property
-    def store(self) -> EmbeddingStore:
-        device = self.trainer.strategy.root_device if self.trainer else best_device()
-        return EmbeddingStore(self.root, device, has_bf16(device))
-
     @property
-    def run_seed(self) -> int:
-        return int(os.environ.get("PL_GLOBAL_SEED", 0))
+    def lookalike_features(self) -> Features | None:
+        return Features(backbones=(Frozen(self.likeness_backbone),)) if self.likeness_backbone else None
 
-    @property
-    def likeness(self) -> Embed | None:
-        name = self.likeness_backbone
-        return partial(self.store.frozen, Frozen(name), geometry=Geometry()) if name else None
+    def lookalikes(self, store: EmbeddingStore, workers: Workers = ALONE) -> Embed | None:
+        """What embeds photos to find repeat shots."""
+        return partial(store.embed, features, workers=workers) if (features := self.lookalike_features) else None
+
+    def divided(self, hashed: Dataset, store: EmbeddingStore, run_seed: int, workers: Workers) -> Dataset:
+        """The listed photos, with their digests, split by these settings."""
+        return split(check_classes(hashed), self.split_rule, run_seed, self.lookalikes(store, workers), workers)
+
+    def serving(
+        self, dataset: Dataset, wanted: Input, store: EmbeddingStore, seed: int, task: Task | None = None
+    ) -> Self:
+        """A data module like this one that serves a split which was made elsewhere."""
+        other = copy.copy(self)
+        other.input = self.overridden(wanted)
+        other._feed = Feed(dataset, task or task_of(dataset), other.input, store, seed)
+        return other
 
     def serve(self, wanted: Input) -> None:
-        """Take a method's input, with the user's overrides."""
-        self.input = replace(
+        """Take a method's input."""
+        self.input = self.overridden(wanted)
+
+    def overridden(self, wanted: Input) -> Input:
+        return replace(
             wanted,
             geometry=wanted.geometry if self.image_size is None else replace(wanted.geometry, size=self.image_size),
             augmentation=wanted.augmentation if self.augmentation is None else self.augmentation,
             batch_size=wanted.batch_size if self.batch_size is None else self.batch_size,
         )
 
-    def resplit(self, manifest: Manifest) -> Self:
-        """The same photos, classes and caches under another split."""
-        shared = {"classes": self.classes, "store": self.store, "manifest": manifest}
-        other = copy.copy(self)
-        vars(other).update(shared)
-        return other
+    @property
+    def feed(self) -> Feed:
+        """Outside a run, the photos are split when it is first asked for. That involves no other rank."""
+        return replace(self._feed or self._prepared(Engine.on(), ALONE), input=self.input)
+
+    def _prepared(self, engine: Engine, workers: Workers) -> Feed:
+        store, seed = EmbeddingStore(self.root, engine), self.split_rule.seed_under(0)
+        dataset = self.divided(with_digests(self.listing, workers), store, seed, workers)
+        self._feed = Feed(dataset, task_of(dataset), self.input, store, seed)
+        return self._feed
+
+    @property
+    def manifest(self) -> Dataset:
+        """The photos in use, each with its split and group."""
+        return self.feed.dataset
+
+    @property
+    def task(self) -> Task:
+        return self.feed.task
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.task.classes)
 
     def targets(self, split: Split) -> Tensor:
         """The class index of each photo of a split."""
-        index = {name: number for number, name in enumerate(self.classes)}
-        return torch.tensor([index[photo.label] for photo in self.manifest.part(split)], dtype=torch.long)
+        return self.feed.targets(split)
 
-    def embedded(self, split: Split, parts: Sequence[Frozen] | None = None, view: int = 0) -> tuple[Tensor, Tensor]:
-        """A split's embeddings, in half precision, and class indices. By default, from the input's frozen part."""
-        photos, look = self.manifest.part(split), View(view, self.input.augmentation) if view else None
-        found = [self.store.frozen(part, photos, self.input.geometry, look) for part in parts or self.input.frozen]
-        return torch.from_numpy(found[0] if len(found) == 1 else np.concatenate(found, 1)), self.targets(split)
-
-    def embedded_by(self, network: Network, *splits: Split) -> list[tuple[Tensor, Tensor]]:
-        """As `embedded`, by a whole network."""
-        parts = [self.manifest.part(split) for split in splits]
-        found = self._through(network, [photo for part in parts for photo in part]).split(list(map(len, parts)))
-        return list(zip(found, map(self.targets, splits), strict=True))
-
-    def references(self, network: Network) -> Tensor:
-        """The embeddings that a model keeps."""
-        return self._through(network, reference_photos(self.manifest.part("train")))
-
-    def embed_ahead(self, network: Network) -> None:
-        """Embed on all ranks what a model keeps and what it is scored on, so that one rank can go on alone."""
-        part = self.manifest.part
-        photos = reference_photos(part("train")) + part("val") + part("test")
-        self.store.fill(network.embedders(), photos, self.input.geometry)
-
-    def _through(self, network: Network, photos: Sequence[Photo]) -> Tensor:
-        return torch.from_numpy(self.store.embed(network.embedders(), photos, self.input.geometry))
-
-    def warm(self) -> None:
-        """Do the work on pixels that training would otherwise stop for, on all ranks."""
-        if not self.input.frozen:
-            PixelCache(self.root, self.input.geometry).fill(self.manifest.photos)
-            return
-        for part in self.input.frozen:
-            self.store.frozen(part, self.manifest.photos, self.input.geometry)
-        for view in range(1, self._views):
-            self.embedded("train", view=view)
+    def embedded(self, split: Split, parts: Sequence[Frozen] | None = None) -> tuple[Tensor, Tensor]:
+        """A split's embeddings, in half precision, and its targets. By default, from the input's frozen part."""
+        return self.feed.embedded(split, parts)
 
     def setup(self, stage: str) -> None:
         if self.trainer is not None:
             self.serve(self.trainer.lightning_module.input)  # type: ignore[arg-type]
-        self.warm()
-
-    def training_draws(self) -> TrainingDraws:
-        draws = TrainingDraws(self.targets("train"), self.input, self.run_seed, rank(), world_size())
-        # Workers start on a resumed epoch before Lightning tells the sampler which it is.
-        if self.trainer:
-            draws.set_epoch(self.trainer.fit_loop.epoch_progress.current.processed)  # type: ignore[attr-defined]
-        return draws
+            if TOGETHER.once(lambda: self._feed is None):
+                self._prepared(Engine.on(self.trainer.strategy.root_device), TOGETHER)
+        self.feed.warm(TOGETHER)
 
     def train_dataloader(self) -> DataLoader[Batch]:
-        draws = self.training_draws()
-        return self._loader("train", draws, draws.batch_size)
+        # Workers start on a resumed epoch before Lightning tells the sampler which it is.
+        done = getattr(self.trainer.lightning_module, "epochs_done", 0) if self.trainer else 0
+        return self.feed.loader("train", self.num_workers, done)
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        return self._evaluation_loader("val")
+        return self.feed.loader("val", self.num_workers)
 
     def test_dataloader(self) -> DataLoader[Batch]:
-        return self._evaluation_loader("test")
+        return self.feed.loader("test", self.num_workers)
 
     def predict_dataloader(self) -> DataLoader[Batch]:
-        return self._evaluation_loader("test")
-
-    @property
-    def _views(self) -> int:
-        return self.input.views if self.input.augmentation else 1
-
-    def _evaluation_loader(self, split: Split) -> DataLoader[Batch]:
-        draws = EvaluationDraws(len(self.manifest.part(split)), rank(), world_size())
-        return self._loader(split, draws, 1024 if self.input.frozen else self.input.batch_size)
-
-    def _loader(self, split: Split, draws: TrainingDraws | EvaluationDraws, batch_size: int) -> DataLoader[Batch]:
-        batches: EmbeddingBatches | PixelBatches
-        on_gpu = self.store.device.type == "cuda"
-        if self.input.frozen:
-            views = [self.embedded(split, view=view)[0] for view in range(self._views if split == "train" else 1)]
-            batches, workers = EmbeddingBatches(torch.stack(views), self.targets(split)), 0
-        else:
-            geometry = self.input.geometry
-            augment = Augmenter(self.input.augmentation if split == "train" else (), geometry.size)
-            pixels = PixelCache(self.root, geometry)
-            batches = PixelBatches(self.manifest.part(split), self.targets(split), pixels, augment)
-            workers = min(cores() - 1, _MOST_WORKERS) * on_gpu if self.num_workers is None else self.num_workers
-        return DataLoader(
-            batches,
-            batch_size=batch_size,
-            sampler=draws,
-            num_workers=workers,
-            collate_fn=as_collated,  # type: ignore[arg-type]
-            pin_memory=on_gpu,
-            persistent_workers=workers > 0,
-            generator=torch.Generator(),  # Or starting a loader would draw from the stream that dropout uses.
-        )
+        return self.feed.loader("test", self.num_workers)

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from plantlit.data.augment import Augmentation
-from plantlit.data.geometry import Geometry
-from plantlit.embeddings.backbone import Frozen
+from plantlit.data.photos.augment import Augmentation
+from plantlit.data.photos.geometry import Geometry
 from plantlit.errors import PlantlitError
+from plantlit.features.backbone import Frozen
+from plantlit.features.record import Features
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ class Input:
     batch_size: int = 32
     steps_per_epoch: int | None = None
     oversample: bool = False
+
+    @property
+    def features(self) -> Features:
+        views = self.views if self.frozen and self.augmentation else 1
+        return Features(self.geometry, tuple(self.frozen), views, self.augmentation if views > 1 else ())
 
     def __post_init__(self) -> None:
         # A batch of one breaks batch norm.

@@ -1,5 +1,7 @@
 """The base of every method."""
 
+import inspect
+import json
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -7,23 +9,24 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torch.nn import functional
 from torchmetrics import MeanMetric, MetricCollection
 
-from plantlit.arguments import RemembersArguments
-from plantlit.embeddings.backbone import pretrained_backbones
-from plantlit.embeddings.network import Network
 from plantlit.errors import PlantlitError
+from plantlit.features.network import Network
+from plantlit.heads.trees import Boosted
 from plantlit.inference.model import Head
-from plantlit.machine import keep_freed_memory
+from plantlit.tasks.kinds import KINDS
+from plantlit.tasks.task import Task
 from plantlit.training import norms
 from plantlit.training.batches import PADDING, Batch
 from plantlit.training.datamodule import DataModule
 from plantlit.training.input import Input
 from plantlit.training.space import Search, Space
+from plantlit.training.stopping import step_limit
 
 _CHECK_EVERY = 50
 
@@ -33,15 +36,16 @@ def ranking(accuracy: float, loss: float) -> float:
     return accuracy - 1e-6 * (loss if loss < 10 else 10.0)
 
 
-class Method(RemembersArguments, LightningModule):
+class Method(LightningModule):
     """A way to train a network. After a fit, it holds the weights that did best on validation.
 
     A subclass passes its `Input` to this constructor, and defines `build_network`.
     """
 
     network: Network
+    task: Task
     epochs: int = 10
-    """Used unless the trainer sets `max_epochs`."""
+    """Used unless the trainer sets `max_epochs`. With 0, `initialise` does all the fitting, and no step is taken."""
     learning_rate: float = 1e-3
     patience: int | None = None
     """Stop after this many epochs with no gain on validation."""
@@ -55,8 +59,11 @@ class Method(RemembersArguments, LightningModule):
 
     def __init__(self, input: Input | None = None) -> None:
         super().__init__()
+        self.save_hyperparameters(ignore="input", logger=False)
         self.input = input or Input()
-        self.trees: dict[str, str] = {}
+        self.boosted: Boosted | None = None
+        self.epochs_done = 0
+        self._initialised = False
         self.history: list[dict[str, float]] = []
         self._best: dict[str, Tensor] = {}
         self._weights: Tensor
@@ -66,6 +73,17 @@ class Method(RemembersArguments, LightningModule):
             MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
             for _ in range(3)
         )
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments by name, defaults included."""
+        own = inspect.signature(type(self)).parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in own.values())
+        return {name: value for name, value in self.hparams_initial.items() if takes_any or name in own}
+
+    def rebuilt(self, **changes: Any) -> Self:
+        """A new, untrained method of the same class and arguments, but for `changes`."""
+        return type(self)(**self.arguments | changes)
 
     def build_network(self, classes: int, size: int) -> Network:
         """The network, for this many classes and this side of the input."""
@@ -80,7 +98,16 @@ class Method(RemembersArguments, LightningModule):
         return self.cross_entropy(logits, labels), logits
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return torch.optim.AdamW(self.trainable_parameters(), self.learning_rate)
+        return torch.optim.AdamW(self.trainable_parameters(), self.learning_rate) if self.epochs else None
+
+    def configure_callbacks(self) -> Sequence[Callback]:
+        if self.patience is None:
+            return []
+        # Lightning drops a user's callback of the same class, so those are handed back.
+        stoppers = self.trainer.early_stopping_callbacks
+        # A logged score would be rounded to single precision, which loses its tie-break; the best epoch's number isn't.
+        ours = EarlyStopping("best_epoch", patience=self.patience, mode="max", check_on_train_epoch_end=False)
+        return [ours, *(stopper for stopper in stoppers if stopper.monitor != ours.monitor)]
 
     def search_space(self) -> Space:
         """The constructor's arguments that `plantlit tune` varies."""
@@ -100,10 +127,7 @@ class Method(RemembersArguments, LightningModule):
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The mean over the batch, with the method's class weights and label smoothing."""
-        losses = functional.cross_entropy(
-            logits.float(), labels, reduction="none", label_smoothing=self.label_smoothing
-        )
-        return (losses * self._weights[labels]).mean()
+        return (self.task.losses(logits.float(), labels, self.label_smoothing) * self._weights[labels]).mean()
 
     def weights_of(self, labels: Tensor) -> Tensor:
         return self._weights.cpu()[labels]
@@ -114,11 +138,10 @@ class Method(RemembersArguments, LightningModule):
     @property
     def total_steps(self) -> int:
         """The number of optimiser steps in the whole fit, for a schedule."""
-        trainer = self.trainer
-        if trainer.max_epochs and trainer.max_epochs > 0:
-            total = self._epoch_steps * trainer.max_epochs
-            return min(total, trainer.max_steps) if trainer.max_steps > 0 else total
-        return trainer.max_steps if trainer.max_steps > 0 else self._epoch_steps * self.epochs
+        epochs, limit = self.trainer.max_epochs or -1, step_limit(self.trainer)
+        if epochs < 0:
+            return limit or self._epoch_steps * self.epochs
+        return min(self._epoch_steps * epochs, limit) if limit else self._epoch_steps * epochs
 
     def cosine_schedule(self, optimizer: torch.optim.Optimizer, warm_up: float = 0.0) -> OptimizerLRScheduler:
         """For `configure_optimizers`: the rates rise for the share `warm_up` of the fit, and then fall to nothing."""
@@ -135,7 +158,7 @@ class Method(RemembersArguments, LightningModule):
 
     @property
     def _epoch_steps(self) -> int:
-        steps, limit = self.data.training_draws().steps, self.trainer.limit_train_batches
+        steps, limit = self.data.feed.training_draws().steps, self.trainer.limit_train_batches
         steps = min(steps, limit) if isinstance(limit, int) else max(1, int(steps * limit))
         return math.ceil(steps / self.trainer.accumulate_grad_batches)
 
@@ -151,35 +174,56 @@ class Method(RemembersArguments, LightningModule):
         return max(self.history, key=lambda epoch: epoch["val_score"])
 
     def new_network(self, classes: int, size: int) -> Network:
-        with pretrained_backbones(self.pretrained):
-            return self.build_network(classes, size)
+        network = self.build_network(classes, size).to(memory_format=torch.channels_last)
+        for backbone in network.backbones() if self.pretrained or self.input.frozen else ():
+            backbone.load_pretrained()
+        for backbone in network.backbones() if self.input.frozen else ():
+            backbone.requires_grad_(False)
+        return network
 
-    def build(self, data: DataModule) -> Self:
-        """Build the network for a data module's classes, unless there is one."""
+    def build(self, data: DataModule, to_fit: bool = True) -> Self:
+        """Build the network for a data module's task, unless there is one. One from a checkpoint is left as it is."""
         if "network" not in self._modules:
-            keep_freed_memory()
-            self.network = self.new_network(len(data.classes), data.input.geometry.size)
-            self.network.to(memory_format=torch.channels_last)
-            for backbone in self.network.backbones() if self.input.frozen else ():
-                backbone.requires_grad_(False)
-            counts = data.targets("train").bincount(minlength=len(data.classes))
-            weights = counts.sum() / (counts.clamp(min=1) * (counts > 0).sum())
-            self.register_buffer("_weights", weights if self.class_weights else torch.ones(len(counts)), False)
-            self.classes = list(data.classes)
+            self._build_for(data.task, data.input.geometry.size)
+        elif self.task != data.task:
+            raise PlantlitError(f"This method was built for the classes {self.task.classes}, not {data.task.classes}.")
+        elif not to_fit:
+            return self
+        if not self._initialised:
+            self._weights = self.task.balance(data.targets("train")) if self.class_weights else self._weights
             self.initialise(data)
-        elif self.classes != data.classes:
-            raise PlantlitError(f"This method was built for the classes {self.classes}, not {data.classes}.")
+            self._initialised = True
         return self
+
+    def _build_for(self, task: Task, size: int) -> None:
+        self.task, self._size, self.network = task, size, self.new_network(len(task.classes), size)
+        self.register_buffer("_weights", torch.ones(len(task.classes)), persistent=False)
+
+    def add_head(self, boosted: Boosted) -> None:
+        """Trees on this method's embeddings, to be saved with it."""
+        self.boosted = boosted
 
     def restore_best(self) -> None:
         self.load_state_dict(self._best, strict=False)
 
     def setup(self, stage: str) -> None:
-        self.build(self.data)
+        self.build(self.data, to_fit=stage == "fit")
+
+    @torch.no_grad()
+    def on_fit_start(self) -> None:
+        if not self.epochs:  # It is fitted already: measure it once, for the history and the loggers.
+            self.trainer.should_stop, found = True, dict[str, float]()
+            for split, metrics in (("train", self._train), ("val", self._val)):
+                for inputs, labels in self.data.feed.loader(split, 0):  # type: ignore[arg-type]
+                    self._evaluate(metrics, self.eval()(inputs.to(self.device)), labels.to(self.device))
+                found |= self._drained(metrics, split)
+            self._record(found)
+            for logger in self.loggers:
+                logger.log_metrics(self.history[-1], 0)
 
     def on_train_epoch_start(self) -> None:
         # With dropout seeded by the epoch, a resumed run takes the same steps as one left alone.
-        entropy = [self.data.run_seed, self.current_epoch, self.global_rank]
+        entropy = [self.data.feed.seed, self.current_epoch, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self._train.reset()
         self._recent.clear()
@@ -187,7 +231,7 @@ class Method(RemembersArguments, LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss, logits = self.loss(*batch)
         self._train["loss"].update(loss.detach())
-        self._train["accuracy"].update((logits.argmax(1) == batch[1]).float())
+        self._train["accuracy"].update(self.task.right(logits, batch[1]).float())
         # Looking at the loss at every step would stall a GPU.
         self.log("loss", loss, prog_bar=self.device.type == "cpu")
         if index % _CHECK_EVERY == _CHECK_EVERY - 1:
@@ -197,7 +241,7 @@ class Method(RemembersArguments, LightningModule):
     def on_train_batch_end(self, outputs: Any, batch: Batch, index: int) -> None:
         if self.global_step <= norms.LAGGING_STEPS:
             self._recent.append(batch[0])
-        if 0 < self.trainer.max_steps <= self.global_step:
+        if self._at_limit(self.global_step):
             self.trainer.should_stop = True  # Only then does Lightning validate an epoch that is cut short.
 
     def on_validation_model_eval(self) -> None:
@@ -214,51 +258,57 @@ class Method(RemembersArguments, LightningModule):
         self._evaluate(self._test, self(batch[0]), batch[1])
 
     def predict_step(self, batch: Batch, index: int) -> Tensor:
-        return self(batch[0])[batch[1] != PADDING].float().softmax(1)  # type: ignore[no-any-return]
+        return self.task.link(self(batch[0])[batch[1] != PADDING].float())
 
     def validation_score(self, accuracy: float, loss: float) -> float:
         """What the best epoch is chosen by."""
         return ranking(accuracy, loss)
 
     def on_validation_epoch_end(self) -> None:
-        found = {f"val_{name}": value for name, value in self._finite(self._val).items()}
-        self._val.reset()
+        found = self._drained(self._val, "val")
         if self.trainer.sanity_checking:
             return
-        fitting = self.trainer.state.fn == "fit"
-        if fitting:
+        if self.trainer.state.fn == "fit":
             found |= {f"train_{name}": value for name, value in self._finite(self._train).items()}
-            found["val_score"] = self.validation_score(found["val_accuracy"], found["val_loss"])
+            self._record(found)
+            found |= {"val_score": self.history[-1]["val_score"], "best_epoch": float(self.best_epoch["epoch"])}
         for name, value in found.items():
             self.log(name, value, prog_bar=name == "val_accuracy")
-        if fitting:
-            self.history.append({"epoch": self.current_epoch + 1, **found})
-            if self.best_epoch is self.history[-1]:
-                self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._changing().items()}
-            self._stop_if_out_of_patience()
 
     def on_test_epoch_end(self) -> None:
-        self.log_dict({f"test_{name}": value for name, value in self._finite(self._test).items()})
-        self._test.reset()
+        self.log_dict(self._drained(self._test, "test"))
 
     def on_fit_end(self) -> None:
         self.restore_best()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = self._changing()
+        # Any others couldn't be opened safely; `load_from_checkpoint` takes them as arguments.
+        checkpoint["hyper_parameters"] = {name: value for name, value in self.arguments.items() if _is_plain(value)}
+        checkpoint["plantlit"] = {"task": self.task.kind, "classes": self.task.classes, "size": self._size}
         if "optimizer_states" in checkpoint:
             best = {} if self.history and self.best_epoch is self.history[-1] else self._best
-            at_limit = 0 < self.trainer.max_steps <= self.global_step  # A resumed run may have a higher one.
-            stopped = self.trainer.should_stop and not at_limit
-            checkpoint["plantlit"] = {"history": self.history, "best": best, "stopped": stopped}
+            stopped = self.trainer.should_stop and not self._at_limit(self.global_step)  # The limit may be raised.
+            checkpoint["plantlit"] |= {"history": self.history, "best": best, "stopped": stopped}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if saved := checkpoint.get("plantlit"):
+        saved = checkpoint.get("plantlit", {})
+        if "network" not in self._modules:  # By `load_from_checkpoint`.
+            if "task" not in saved:
+                raise PlantlitError("This checkpoint is from plantlit 0.1; open its run with `plantlit.load`.")
+            self._build_for(KINDS[saved["task"]](tuple(saved["classes"])), saved["size"])
+            self.history = saved.get("history", [])
+        elif "history" in saved and self.trainer.state.fn == "fit":
             self.history, self._best = saved["history"], saved["best"] or dict(checkpoint["state_dict"])
-            self.trainer.should_stop = saved["stopped"]
+            self.epochs_done = checkpoint["epoch"] + 1
+            # Lightning's early stopping would train for one more epoch before it stopped again.
+            self.trainer.should_stop = saved["stopped"] or self._at_limit(checkpoint["global_step"])
             # With another batch size or other devices, the epochs so far count for another number of steps.
-            self._step_offset = (checkpoint["epoch"] + 1) * self._epoch_steps - checkpoint["global_step"]
-        checkpoint["state_dict"] = self.state_dict() | checkpoint["state_dict"]
+            self._step_offset = self.epochs_done * self._epoch_steps - checkpoint["global_step"]
+        state = checkpoint["state_dict"]
+        if not self._initialised:  # What `initialise` adds serves only training.
+            state = {name: tensor for name, tensor in state.items() if name.startswith("network.")}
+        checkpoint["state_dict"] = self.state_dict() | state
 
     def _changing(self) -> dict[str, Tensor]:
         """The state, without frozen backbones: they would make each checkpoint large and slow."""
@@ -266,15 +316,24 @@ class Method(RemembersArguments, LightningModule):
         prefixes = tuple(f"{name}." for name, module in self.named_modules() if module in frozen)
         return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith(prefixes)}
 
-    def _stop_if_out_of_patience(self) -> None:
-        if self.patience is not None and self.history[-1]["epoch"] - self.best_epoch["epoch"] >= self.patience:
-            self.trainer.should_stop = True
+    def _at_limit(self, steps: int) -> bool:
+        return steps >= (step_limit(self.trainer) or math.inf)
 
-    @staticmethod
-    def _evaluate(metrics: MetricCollection, logits: Tensor, labels: Tensor) -> None:
+    def _record(self, found: Mapping[str, float]) -> None:
+        score = self.validation_score(found["val_accuracy"], found["val_loss"])
+        self.history.append({"epoch": self.current_epoch + 1, **found, "val_score": score})
+        if self.best_epoch is self.history[-1]:
+            self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._changing().items()}
+
+    def _evaluate(self, metrics: MetricCollection, logits: Tensor, labels: Tensor) -> None:
         logits, labels = logits[labels != PADDING], labels[labels != PADDING]
-        metrics["loss"].update(functional.cross_entropy(logits.float(), labels, reduction="none"))
-        metrics["accuracy"].update((logits.argmax(1) == labels).float())
+        metrics["loss"].update(self.task.losses(logits.float(), labels))
+        metrics["accuracy"].update(self.task.right(logits, labels).float())
+
+    def _drained(self, metrics: MetricCollection, split: str) -> dict[str, float]:
+        found = {f"{split}_{name}": value for name, value in self._finite(metrics).items()}
+        metrics.reset()
+        return found
 
     def _finite(self, metrics: MetricCollection) -> dict[str, float]:
         found = {name: float(value) for name, value in metrics.compute().items()}
@@ -283,3 +342,10 @@ class Method(RemembersArguments, LightningModule):
                 f"The loss stopped being finite in epoch {self.current_epoch + 1}; lower the learning rate."
             )
         return found
+
+
+def _is_plain(value: Any) -> bool:
+    try:
+        return bool(json.dumps(value))
+    except TypeError:
+        return False

@@ -10,8 +10,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
+from plantlit.distributed import TOGETHER, rank
 from plantlit.errors import PlantlitError
-from plantlit.ranks import decided_by_first, progress, rank
+from plantlit.progress import progress
 from plantlit.training.method import Method
 from plantlit.training.space import Range, Search
 
@@ -29,7 +30,6 @@ class Study:
     def __init__(self, method: Method, search: Search, journal: Path, seed: int) -> None:
         self._method, self._search, self._seed = method, search, seed
         if rank() == 0:
-            optuna.logging.set_verbosity(optuna.logging.WARNING)
             self._study = optuna.create_study(
                 storage=JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal)))),
                 study_name=search.name,
@@ -44,12 +44,12 @@ class Study:
 
     def run(self, trials: int, train: Train) -> dict[str, Any]:
         """Go on until this many trials have finished, and return the best settings."""
-        for _ in progress(range(trials - decided_by_first(lambda: len(self.trials))), self._search.name, unit="trial"):
-            settings = decided_by_first(lambda: self._ask() if len(self.trials) < trials else None)
+        for _ in progress(range(trials - TOGETHER.once(lambda: len(self.trials))), self._search.name, unit="trial"):
+            settings = TOGETHER.once(lambda: self._ask() if len(self.trials) < trials else None)
             if settings is None:
                 break
             self._try(settings, train)
-        return decided_by_first(self._best)
+        return TOGETHER.once(self._best)
 
     def _ask(self) -> dict[str, Any]:
         if not any(trial.user_attrs.get("start") for trial in self.trials):
@@ -101,7 +101,7 @@ class _Pruning(Callback):
     def on_train_epoch_end(self, trainer: Trainer, method: LightningModule) -> None:
         assert isinstance(method, Method)
         if method.history and not trainer.should_stop:
-            self.pruned = decided_by_first(
+            self.pruned = TOGETHER.once(
                 lambda: self._should_prune(trainer.current_epoch, method.best_epoch["val_score"])
             )
             trainer.should_stop = self.pruned

@@ -1,13 +1,10 @@
 """The default method: a linear head on a frozen backbone."""
 
-import torch
-from lightning.pytorch.utilities.types import OptimizerLRScheduler
-
 from plantlit import DEFAULT_BACKBONE, DataModule, Frozen, Input, LinearNetwork, Method, Network, Pooling, fit_linear
 
 
 class Probe(Method):
-    epochs = 1
+    epochs = 0
 
     def __init__(self, backbone: str = DEFAULT_BACKBONE, pooling: Pooling = "stages") -> None:
         """A ridge classifier on the statistics of all a frozen backbone's stages. Its strength is chosen on validation.
@@ -24,11 +21,4 @@ class Probe(Method):
 
     def initialise(self, data: DataModule) -> None:
         assert isinstance(self.network, LinearNetwork)
-        fit_linear(data.embedded("train"), data.embedded("val"), len(data.classes)).copy_to(self.network)
-
-    def configure_optimizers(self) -> OptimizerLRScheduler:
-        # The head is solved exactly, so the one epoch only measures it, for loggers and callbacks.
-        return torch.optim.SGD(self.trainable_parameters(), lr=0)
-
-    def on_train_epoch_end(self) -> None:
-        self.trainer.should_stop = True
+        fit_linear(data.embedded("train"), data.embedded("val"), data.task).copy_to(self.network)

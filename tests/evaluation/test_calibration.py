@@ -1,21 +1,22 @@
 import pytest
 import torch
 
-from plantlit.evaluation.calibration import choose_head, fit_temperature, least_confidence, most_distance
+from plantlit.evaluation.calibration import choose_head, least_confidence, most_distance
+from plantlit.tasks.single_label import SingleLabel
 
 
 def test_the_true_temperature_is_recovered():
     torch.manual_seed(0)
     logits = 2 * torch.randn(5000, 4)
     labels = torch.distributions.Categorical(logits=logits).sample()
-    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
+    assert SingleLabel(tuple("abcd")).temperature(3 * logits, labels) == pytest.approx(3, rel=0.05)
 
 
 @pytest.mark.parametrize("count", [2, 8, 98])
 def test_flawless_validation_gives_laplaces_confidence_not_certainty(count):
     labels = torch.arange(count) % 2
     logits = 30 * torch.eye(2)[labels]
-    confidence = (logits / fit_temperature(logits, labels)).softmax(1).max()
+    confidence = (logits / SingleLabel(("a", "b")).temperature(logits, labels)).softmax(1).max()
     assert float(confidence) == pytest.approx((count + 1) / (count + 2), abs=1e-3)
 
 

@@ -6,7 +6,9 @@ from torch import nn
 
 from plantlit import Geometry, Network
 from plantlit.evaluation.gradcam import explained
+from plantlit.features.record import Features
 from plantlit.inference.model import Card, Model
+from plantlit.tasks.single_label import SingleLabel
 from tests.support import METHODS, cli, rows, write
 
 
@@ -28,7 +30,7 @@ def test_the_evidence_is_drawn_where_the_user_sees_it(tmp_path, label, place):
     exif = Image.Exif()
     exif[0x0112] = 6
     file = write(picture.transpose(Image.Transpose.ROTATE_90), tmp_path / "a.png", exif=exif)
-    model = Model(Card("", "", ["red", "blue"], Geometry(56)), RedOrBlue(), {}, nn.Identity())
+    model = Model(Card("", "", SingleLabel(("red", "blue")), Features(Geometry(56))), RedOrBlue(), None, nn.Identity())
     plain, drawn = explained(model, file, label, 280)
     assert plain.size == drawn.size == (140, 280)
     green = np.asarray(drawn)[..., 1]  # The photo has none, and the hottest colour has most.

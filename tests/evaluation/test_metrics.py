@@ -8,13 +8,14 @@ from sklearn import metrics as reference
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 from plantlit.evaluation import metrics
+from plantlit.tasks.single_label import SingleLabel
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=40))
 def test_scores_agree_with_scikit_learn(pairs):
     true, predicted = np.array(pairs).T
-    found = metrics.scores(true, predicted, list("abcd"))
+    found = SingleLabel(tuple("abcd")).scores(true, predicted)
     assert found["accuracy"] == pytest.approx(reference.accuracy_score(true, predicted))
     assert found["macro_f1"] == pytest.approx(
         reference.f1_score(true, predicted, labels=np.unique(true), average="macro")
@@ -38,7 +39,11 @@ def test_repeating_photos_within_their_groups_narrows_no_interval(right):
     true, groups = np.arange(100) % 2, np.arange(100).astype(str)
     predicted = np.where(np.arange(100) < right, true, 1 - true)
     once, tenfold = (true, predicted, groups), [values.repeat(10) for values in (true, predicted, groups)]
-    for interval in (metrics.macro_f1_interval, lambda a, b, names: metrics.accuracy_interval(a == b, names)):
+    tallies = SingleLabel(("a", "b")).tallies
+    for interval in (
+        lambda a, b, names: metrics.macro_f1_interval(tallies(a, b), a == b, names),
+        lambda a, b, names: metrics.accuracy_interval(a == b, names),
+    ):
         assert interval(*tenfold) == pytest.approx(interval(*once), abs=0.005)
         assert interval(*once)[0] < 0.97
 
@@ -50,7 +55,9 @@ def test_fewer_groups_never_narrow_the_interval():
 
 
 def test_a_class_with_no_photo_is_not_in_macro_f1():
-    assert metrics.scores(np.array([0, 0, 1, 1]), np.array([0, 2, 1, 1]), "abc")["macro_f1"] == pytest.approx(5 / 6)
+    assert SingleLabel(tuple("abc")).scores(np.array([0, 0, 1, 1]), np.array([0, 2, 1, 1]))[
+        "macro_f1"
+    ] == pytest.approx(5 / 6)
 
 
 def test_calibration_error_agrees_with_torchmetrics():

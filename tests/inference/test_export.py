@@ -20,7 +20,7 @@ def test_onnx_gives_the_runs_labels_from_the_files(method, run_of, photos, tmp_p
     metadata = {
         key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items() if "." not in key
     }
-    geometry = load_model(run).card.geometry
+    geometry = load_model(run).card.features.geometry
     shares, statuses = session.run(
         None, {"pixels": np.stack([geometry.read(photos / row["path"]) for row in expected])}
     )
@@ -40,12 +40,12 @@ def test_a_step_that_cannot_go_in_the_graph_is_refused(run_of):
 
 def test_a_model_parted_from_its_photos_is_still_checked(run_of, capsys):
     cli("export", shutil.copytree(run_of("small_cnn") / "model", "alone"), "--out", "model.onnx")
-    assert "Checked on 36 sketches" in capsys.readouterr().out
+    assert "Checked on 50 drawn leaves" in capsys.readouterr().out
 
 
 def test_an_export_that_disagrees_is_not_written(run_of, photos, tmp_path):
     model = load_model(run_of("small_cnn"))
     model.network.output.register_forward_hook(lambda _, __, out: -out if torch.compiler.is_exporting() else out)
     with pytest.raises(PlantlitError, match="disagrees with the run"):
-        export(model, tmp_path / "model.onnx", [model.card.geometry.read(photos / "rust" / "2-0.jpg")])
+        export(model, tmp_path / "model.onnx", [model.card.features.geometry.read(photos / "rust" / "2-0.jpg")])
     assert not list(tmp_path.iterdir())

@@ -9,10 +9,12 @@ from scipy import stats
 
 import plantlit
 from plantlit import Crop, Geometry, Photo, PlantlitError, Prediction, Rate
+from plantlit.evaluation.summary import Summary
+from plantlit.features.record import Features
 from plantlit.inference.familiarity import reference_photos
 from plantlit.inference.model import Card
-from plantlit.inference.summary import Summary
-from tests.support import METHODS, cli, metrics, process, rows, stripes, write
+from plantlit.tasks.single_label import SingleLabel
+from tests.support import METHODS, chequers, cli, metrics, process, rows, write
 
 
 def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, photos, tmp_path):
@@ -36,7 +38,7 @@ def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, pho
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_calls_a_photo_of_something_else_unfamiliar(method, run_of, tmp_path):
-    (found,) = plantlit.load(run_of(method)).predict(write(stripes(), tmp_path / "a.png"))
+    (found,) = plantlit.load(run_of(method)).predict(write(chequers(), tmp_path / "a.png"))
     assert found.status == "unfamiliar"
     assert sum(found.probabilities.values()) == pytest.approx(1)
 
@@ -58,7 +60,7 @@ def test_an_unreadable_photo_keeps_its_row_and_gets_no_label(run_of, photos, tmp
 
 
 def test_many_unfamiliar_photos_are_said_plainly(run_of, tmp_path, capsys):
-    cli("predict", run_of("probe"), write(stripes(), tmp_path / "a.png"))
+    cli("predict", run_of("probe"), write(chequers(), tmp_path / "a.png"))
     assert "1 of 1 photos are unfamiliar" in capsys.readouterr().err
 
 
@@ -89,7 +91,7 @@ def test_the_error_rate_that_is_stated_is_the_one_that_validation_supports(run_o
 
 def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart():
     crop = Crop(rates=[Rate("missing", ["hole"], ["hole", "seedling"])])
-    summary = Summary(Card("", "", ["film", "hole", "seedling"], Geometry(), crop))
+    summary = Summary(Card("", "", SingleLabel(("film", "hole", "seedling")), Features(), crop))
     for label, status, count in [
         ("hole", "ok", 2),
         ("seedling", "uncertain", 6),
@@ -124,11 +126,17 @@ def edited(run_of, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"method": "gone", "package": "plantlit-gone"}, "install the package plantlit-gone"),
+        (
+            {"method": "gone", "package": "plantlit-gone", "network": {"class": "Gone", "package": "plantlit-gone"}},
+            "install the package plantlit-gone",
+        ),
         ({"format": 99}, "upgrade plantlit"),
-        ({"network": {"class": "PlantlitError", "arguments": {}}}, "no network of the method"),
-        ({"network": {"class": "os.mkdir", "arguments": {"path": "ran"}}}, "no network of the method"),
-        ({"method": "os", "network": {"class": "mkdir", "arguments": {"path": "ran"}}}, "isn't installed"),
+        ({"network": {"class": "PlantlitError", "package": None, "arguments": {}}}, "no network of the method"),
+        ({"network": {"class": "os.mkdir", "package": None, "arguments": {"path": "ran"}}}, "no network of the method"),
+        (
+            {"method": "os", "network": {"class": "mkdir", "package": None, "arguments": {"path": "ran"}}},
+            "isn't installed",
+        ),
         ({"trees": ["../config"]}, "damaged"),
     ],
 )

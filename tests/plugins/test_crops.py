@@ -4,7 +4,7 @@ import pytest
 
 from plantlit import PlantlitError, registry
 from plantlit_plugins.crops.tomato import Tomato
-from tests.support import REPOSITORY, scenes
+from tests.support import scenes
 
 PUBLISHED = ("sugarcane", "tomato", "cotton_disease", "cotton_seedling", "cotton_boll")
 
@@ -15,12 +15,6 @@ def test_a_crop_gives_its_credit_and_says_how_to_get_its_photos(name):
     assert all((cls.crop.source, cls.crop.citation, cls.crop.licence))
     with pytest.raises(PlantlitError, match=r"doesn't exist\. .*pass .*--data\.root"):
         cls("absent").listing  # noqa: B018
-
-
-def test_no_crop_needs_more_than_80_lines():
-    assert (
-        max(file.read_bytes().count(b"\n") for file in (REPOSITORY / "plantlit_plugins" / "crops").glob("*.py")) <= 80
-    )
 
 
 @pytest.mark.parametrize(

@@ -33,9 +33,9 @@ def test_every_method_learns_and_writes_a_whole_run(method, run_of):
         "xgboost": 9,
         "sum": 9,
     }
-    for name in ("config.yaml", "skipped.csv", "report.html", "checkpoints/best.ckpt", "checkpoints/last.ckpt"):
+    for name in ("config.yaml", "skipped.csv", "report.html"):
         assert (run / name).stat().st_size
-    assert {file.suffix for file in (run / "model").iterdir()} == {".json", ".safetensors"}
+    assert {file.suffix for file in (run / "model").iterdir()} == {".json", ".safetensors", ".md"}
     assert "val_accuracy" in rows(run / "logs" / "version_0" / "metrics.csv")[0]
 
 
@@ -70,7 +70,7 @@ def test_the_test_labels_choose_nothing(run_of, photos, tmp_path):
     write_csv(tmp_path / "labels.csv", ("path", "label", "split"), table)
     cli("fit", "--data.root", photos, "--data.labels", "labels.csv", *small(), "--out", "run")
     assert metrics(tmp_path / "run")["test"]["accuracy"] == 0
-    for file in (run_of("probe") / "model").iterdir():
+    for file in (file for file in (run_of("probe") / "model").iterdir() if file.name != "README.md"):
         assert (tmp_path / "run" / "model" / file.name).read_bytes() == file.read_bytes()
 
 

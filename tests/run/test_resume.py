@@ -9,9 +9,12 @@ from unittest.mock import patch
 import pytest
 import torch
 import yaml
+from lightning.pytorch import Trainer
 from safetensors.torch import load_file
 
-from plantlit import PlantlitError
+from plantlit import DataModule, PlantlitError
+from plantlit.training.checkpoints import LastCheckpoint
+from plantlit_plugins.methods.small_cnn.module import SmallCnn
 from tests.support import METHODS, cli, command, living, metrics, scene, small, wait_for, write
 
 
@@ -50,9 +53,29 @@ def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tm
     assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
 
 
+def test_lightnings_own_step_limit_counts_an_epoch_twice_on_resuming(photos):
+    """Why a resumed run has a `StepLimit`. Once this fails, that can go."""
+    epochs = []
+    for steps, checkpoint in ((2, None), (6, "last.ckpt")):
+        method, callbacks = SmallCnn(steps_per_epoch=2), [LastCheckpoint(".")]
+        trainer = Trainer(accelerator="cpu", max_steps=steps, callbacks=callbacks, logger=False)
+        trainer.fit(method, DataModule(photos, likeness_backbone=None, image_size=48), ckpt_path=checkpoint)
+        epochs.append(trainer.current_epoch)
+    assert epochs == [1, 4]
+
+
+def test_a_run_that_ran_out_of_patience_trains_no_further(photos, tmp_path):
+    arguments = [*small("finetune"), "--model.patience", 1, "--trainer.max_epochs", 30, "--model.learning_rate", 0.05]
+    cli("fit", "--data.root", photos, *arguments, "--out", "alone")
+    with patch("plantlit.heads.boosting.grow_trees", side_effect=OSError("Full")), pytest.raises(OSError, match="Full"):
+        cli("fit", "--data.root", photos, *arguments, "--out", "run")
+    cli("fit", "--resume", "run")
+    assert len(metrics(tmp_path / "run")["history"]) == len(metrics(tmp_path / "alone")["history"]) < 30
+
+
 def test_a_run_that_reached_its_step_limit_goes_on_under_a_higher_one(photos):
     with (
-        patch("plantlit.training.boosting.grow_trees", side_effect=OSError("Full")),
+        patch("plantlit.heads.boosting.grow_trees", side_effect=OSError("Full")),
         pytest.raises(OSError, match="Full"),
     ):
         cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 30, "--out", "run")
@@ -67,7 +90,7 @@ def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
 
 
 @pytest.mark.parametrize(
-    "stage", ["embeddings.forward.Forward._embed", "training.boosting.grow_trees", "run.results.write_report"]
+    "stage", ["features.engine.Engine.load", "heads.boosting.grow_trees", "run.results.write_report"]
 )
 def test_a_full_disk_at_any_stage_resumes_to_the_same_run(stage, photos, run_of, tmp_path):
     with patch(f"plantlit.{stage}", side_effect=OSError(errno.ENOSPC, "Full")), pytest.raises(OSError, match="Full"):
@@ -111,7 +134,7 @@ def test_new_settings_are_recorded_and_a_finished_run_takes_none(photos, tmp_pat
 
 def test_fewer_epochs_than_were_done_are_refused(photos):
     with (
-        patch("plantlit.training.boosting.grow_trees", side_effect=OSError("Full")),
+        patch("plantlit.heads.boosting.grow_trees", side_effect=OSError("Full")),
         pytest.raises(OSError, match="Full"),
     ):
         cli("fit", "--data.root", photos, *small("finetune"), "--out", "run")

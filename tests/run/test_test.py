@@ -1,11 +1,12 @@
 import shutil
+from collections import Counter
 
 import pytest
 from PIL import Image, ImageChops, ImageOps
 
 from plantlit import PlantlitError
 from plantlit.files import write_csv
-from tests.support import TINY, cli, metrics, rows, scenes, small, stripes, write
+from tests.support import TINY, chequers, cli, metrics, rows, scenes, small, write
 
 
 def test_with_no_photos_named_it_repeats_the_runs_own_test(run_of, tmp_path):
@@ -24,10 +25,18 @@ def test_classes_are_matched_by_name_not_by_place(run_of, tmp_path):
     assert any("never answer 'mildew'" in note for note in found["notes"])
 
 
-def test_photos_that_the_model_learnt_from_are_recognised_and_left_out(run_of, photos, tmp_path):
+@pytest.mark.parametrize("alone", [False, True])
+def test_photos_that_the_model_learnt_from_are_recognised_and_left_out(run_of, photos, tmp_path, alone):
     for row in rows(run_of("probe") / "split.csv"):
         write(ImageOps.mirror(Image.open(photos / row["path"])).resize((120, 90)), tmp_path / "other" / row["path"])
-    cli("test", run_of("probe") / "model", "--data.root", "other", "--out", "out")
+    cli(
+        "test",
+        shutil.copytree(run_of("probe") / "model", "alone") if alone else run_of("probe"),
+        "--data.root",
+        "other",
+        "--out",
+        "out",
+    )
     assert [row["path"] for row in rows("out/predictions.csv")] == [
         row["path"] for row in rows(run_of("probe") / "predictions.csv")
     ]
@@ -36,7 +45,7 @@ def test_photos_that_the_model_learnt_from_are_recognised_and_left_out(run_of, p
 
 def test_photos_of_another_kind_are_called_unfamiliar(run_of, tmp_path, capsys):
     for number in range(4):
-        write(stripes((3, 5, 8, 13)[number]), tmp_path / "other" / "rust" / f"{number}.png")
+        write(chequers((3, 5, 8, 13)[number]), tmp_path / "other" / "rust" / f"{number}.png")
     cli("test", run_of("probe"), "--data.root", "other")
     assert "4 of 4 photos are unfamiliar" in capsys.readouterr().out
 
@@ -80,3 +89,21 @@ def test_the_fits_label_map_is_applied_whole_and_once(tmp_path):
         assert (found["accuracy"], found["n"]) == (1, 8 if arguments else 6)
     with pytest.raises(PlantlitError, match="could be from before it or after"):
         cli("test", "run", *renamed)
+
+
+def test_a_model_alone_knows_repeat_shots_of_real_photos_by_their_embeddings(real_photos, tmp_path):
+    source = real_photos("sugarcane-400")
+    for name in ("Healthy", "Rust"):
+        for number, file in enumerate(sorted((source / name).iterdir())[:24]):
+            picture = Image.open(file)
+            write(picture, tmp_path / ("set" if number < 18 else "other") / name / f"new{number}.jpg")
+            if number < 18:
+                closer = ImageOps.crop(picture.rotate(3), min(picture.size) // 12)
+                write(closer, tmp_path / "again" / name / f"new{number}.jpg")
+    cli("fit", "--data.root", "set", "--data.test_share", 0, "--xgboost", "false", "--out", "run")
+    for file in tmp_path.glob("again/*/*"):
+        shutil.copy(file, tmp_path / "other" / file.parent.name / f"again{file.name}")
+    cli("test", shutil.copytree("run/model", "alone"), "--data.root", "other", "--out", "out")
+    scored = Counter("again" in row["path"] for row in rows("out/predictions.csv"))
+    assert scored[False] >= 11  # Of 12.
+    assert scored[True] <= 3  # Of 36.

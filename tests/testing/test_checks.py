@@ -29,7 +29,7 @@ class Leaky(DataModule):
     @property
     def manifest(self):
         photos = super().manifest.photos
-        return self.hashed.of([*photos, *(replace(photo, split="train") for photo in photos)])
+        return self.listing.of([*photos, *(replace(photo, split="train") for photo in photos)])
 
 
 class CountedGroups(DataModule):

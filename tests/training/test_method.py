@@ -5,12 +5,14 @@ import math
 import pytest
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
 
 import plantlit
 from plantlit import DataModule, PlantlitError, XGBoost
 from plantlit_plugins.methods.cnn_xgboost.module import CnnXgboost
+from plantlit_plugins.methods.probe import Probe
 from plantlit_plugins.methods.small_cnn.module import SmallCnn
-from tests.support import scenes
+from tests.support import TINY, scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -68,3 +70,28 @@ def test_class_weights_are_inverse_frequencies_with_a_mean_of_one(tmp_path):
     assert method.weights_of(torch.tensor([0, 1])).tolist() == pytest.approx([8 / 12, 8 / 4])
     loss = method.cross_entropy(torch.tensor([[0.5, 0.5], [0.75, 0.25]]).log(), torch.tensor([0, 1]))
     assert float(loss) == pytest.approx((2 / 3 * math.log(2) + 2 * math.log(4)) / 2)
+
+
+def test_a_method_with_no_epochs_takes_no_step_whatever_the_trainer_allows(data):
+    method, lightning = Probe(TINY), trainer(max_epochs=3)
+    lightning.fit(method, datamodule=data)
+    assert (lightning.global_step, [epoch["val_accuracy"] for epoch in method.history]) == (0, [1])
+
+
+def test_a_users_early_stopping_stays_beside_the_methods_patience(data):
+    method, own = SmallCnn(steps_per_epoch=2), EarlyStopping("val_loss", min_delta=9, patience=1)
+    method.patience = 5
+    trainer(max_epochs=9, callbacks=[own]).fit(method, datamodule=data)
+    assert len(method.history) == 2
+
+
+class Mismatched(Probe):
+    def build_network(self, classes, size):
+        network = super().build_network(classes, size)
+        network.embed = lambda pixels: network.backbone(pixels // 2)
+        return network
+
+
+def test_a_network_that_does_not_embed_as_its_frozen_input_is_refused(photos):
+    with pytest.raises(PlantlitError, match="must embed as its input's frozen backbones do"):
+        plantlit.fit(photos, model=Mismatched(TINY))

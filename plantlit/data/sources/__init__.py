@@ -1,1 +1,1 @@
-"""The layouts that photos come in, each read into a manifest."""
+"""The layouts that photos come in, each read into a dataset."""

@@ -14,12 +14,12 @@ from typing import IO
 
 from filelock import FileLock
 
-from plantlit.data.cache import cache_folder
-from plantlit.data.decode import MAX_BYTES
+from plantlit.data.photos.cache import cache_folder
+from plantlit.data.photos.decode import MAX_BYTES
 from plantlit.data.sources.text import Text
 from plantlit.errors import PlantlitError
 from plantlit.files import PARTIAL, atomic
-from plantlit.ranks import progress
+from plantlit.progress import progress
 
 MAX_FILES = 2_000_000
 MAX_RATIO = 200

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from plantlit.data.decode import Header, UnreadableError, header
-from plantlit.data.manifest import Box, Manifest, Photo, Split
+from plantlit.data.dataset import Box, Dataset, Photo, Split
+from plantlit.data.photos.decode import Header, UnreadableError, header
 from plantlit.machine import threaded
 
 _LEAST_SIDE = 4
@@ -26,7 +26,7 @@ class Annotation:
     group: str | None = None
 
 
-def read_boxes(root: Path, annotations: Iterable[Annotation], skipped: Iterable[tuple[str, str]] = ()) -> Manifest:
+def read_boxes(root: Path, annotations: Iterable[Annotation], skipped: Iterable[tuple[str, str]] = ()) -> Dataset:
     def read(annotation: Annotation) -> tuple[Annotation, Header | UnreadableError]:
         try:
             return annotation, header(root / annotation.file)
@@ -48,7 +48,7 @@ def read_boxes(root: Path, annotations: Iterable[Annotation], skipped: Iterable[
                 faults.append((file, f"a box of {label!r} is incomplete, outside it, or under {_LEAST_SIDE} pixels"))
             else:
                 faults.append((file, "a box has no name"))
-    return Manifest(tuple(photos), tuple(faults))
+    return Dataset(tuple(photos), tuple(faults))
 
 
 def around(points: Sequence[float]) -> list[float]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import PurePosixPath
 from typing import Any
 
-from plantlit.data.manifest import NO_FILE, Manifest
+from plantlit.data.dataset import NO_FILE, Dataset
 from plantlit.data.sources.boxes import Annotation, Mark, around, read_boxes
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -21,7 +21,7 @@ def coco_files(files: Files) -> list[str]:
     return [file for file in likely if all(map((files.root / file).read_bytes().__contains__, _KEYS))]
 
 
-def read_coco(files: Files, sources: list[str], reading: Reading) -> Manifest:
+def read_coco(files: Files, sources: list[str], reading: Reading) -> Dataset:
     annotations, skipped = [], []
     for source in sources:
         text, path = Text.read(files.root / source, reading.encoding), PurePosixPath(source)

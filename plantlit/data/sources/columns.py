@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NoReturn
 
-from plantlit.data import formats
-from plantlit.data.manifest import Split
+from plantlit.data.dataset import Split
+from plantlit.data.photos import formats
 from plantlit.data.sources.finder import Finder
 from plantlit.data.sources.reading import Reading
 from plantlit.data.sources.rows import Sheet

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from plantlit.data.cache import cache_folder
+from plantlit.data.photos.cache import cache_folder
 from plantlit.errors import PlantlitError
 
 

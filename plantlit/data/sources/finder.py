@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from plantlit.data import formats
+from plantlit.data.photos import formats
 from plantlit.data.sources.words import holds_no_class, split_named
 
 _ADDRESS = re.compile(r"[a-z][a-z0-9]+://|/data/(upload|local-files)/")

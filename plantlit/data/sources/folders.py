@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from plantlit.data.classes import class_key
-from plantlit.data.manifest import Manifest, Photo, Split
+from plantlit.data.dataset import Dataset, Photo, Split
 from plantlit.data.sources import words
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -31,7 +31,7 @@ class _Entry:
         return " ".join(filter(None, map(self.at, levels))) or None
 
 
-def read_folders(files: Files, reading: Reading) -> Manifest:
+def read_folders(files: Files, reading: Reading) -> Dataset:
     entries, skipped = _entries(files, reading)
     levels = reading.class_level or _class_level(entries, files, reading)
     labels = {}
@@ -56,7 +56,7 @@ def read_folders(files: Files, reading: Reading) -> Manifest:
     groups = _groups(entries, labels, reading.group_level)
     photos = (Photo(entry.file, labels[entry.file], entry.split, groups.get(entry.file)) for entry in entries)
     notes = [] if reading.class_level or groups else _on_other_levels(entries, labels, levels[0])
-    return Manifest(tuple(photos), tuple(skipped.items()), tuple(notes))
+    return Dataset(tuple(photos), tuple(skipped.items()), tuple(notes))
 
 
 def has_class_folders(photos: Sequence[str]) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from plantlit.data import formats
+from plantlit.data.photos import formats
 from plantlit.data.sources.text import Text
 from plantlit.errors import PlantlitError
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from plantlit.data.manifest import Manifest
+from plantlit.data.dataset import Dataset
 from plantlit.data.sources.coco import coco_files, read_coco
 from plantlit.data.sources.folders import has_class_folders, read_folders
 from plantlit.data.sources.listing import Files
@@ -16,7 +16,7 @@ from plantlit.data.sources.words import folder_splits, holds_no_class
 from plantlit.data.sources.yolo import read_yolo, yolo_files
 from plantlit.errors import PlantlitError, some
 
-_EXPORTS: dict[Layout, tuple[str, Callable[[Files], list[str]], Callable[[Files, list[str], Reading], Manifest]]] = {
+_EXPORTS: dict[Layout, tuple[str, Callable[[Files], list[str]], Callable[[Files, list[str], Reading], Dataset]]] = {
     "voc": ("Pascal VOC", voc_files, read_voc),
     "coco": ("COCO", coco_files, read_coco),
     "yolo": ("YOLO", yolo_files, read_yolo),
@@ -25,7 +25,7 @@ _EXPORTS: dict[Layout, tuple[str, Callable[[Files], list[str]], Callable[[Files,
 _NEARLY_ALL = 0.9
 
 
-def read_layout(root: Path, reading: Reading) -> Manifest:
+def read_layout(root: Path, reading: Reading) -> Dataset:
     """The photos with their labels as written, each once, in order of path. All that may be one is used or listed."""
     files = Files.below(root)
     if not (files.photos or reading.tables):
@@ -37,19 +37,19 @@ def read_layout(root: Path, reading: Reading) -> Manifest:
     if reading.group_column and not reading.tables:
         raise PlantlitError("--data.group_column needs a label table; name one with --data.labels.")
     if reading.tables:
-        manifest, otherwise = _split_by_folder(read_tables(files, reading)), "no label: not in the label table"
+        dataset, otherwise = _split_by_folder(read_tables(files, reading)), "no label: not in the label table"
     else:
-        manifest, otherwise = _read_unaided(files, reading), "no label: no annotation"
-    manifest = manifest.without(lambda photo: files.unread.get(photo.file))
-    told = {photo.file for photo in manifest.photos} | {path for path, _ in manifest.skipped}
+        dataset, otherwise = _read_unaided(files, reading), "no label: no annotation"
+    dataset = dataset.without(lambda photo: files.unread.get(photo.file))
+    told = {photo.file for photo in dataset.photos} | {path for path, _ in dataset.skipped}
     rest = [(file, files.unread.get(file, otherwise)) for file in (*files.photos, *files.unread) if file not in told]
-    photos = sorted(set(manifest.photos), key=lambda photo: (photo.path, repr(photo)))
-    return replace(manifest, photos=tuple(photos), skipped=(*manifest.skipped, *rest))
+    photos = sorted(set(dataset.photos), key=lambda photo: (photo.path, repr(photo)))
+    return replace(dataset, photos=tuple(photos), skipped=(*dataset.skipped, *rest), root=root)
 
 
-def _read_unaided(files: Files, reading: Reading) -> Manifest:
+def _read_unaided(files: Files, reading: Reading) -> Dataset:
     chosen = reading.layout or ("folders" if reading.class_level else None)
-    readings: dict[Layout, Manifest] = {}
+    readings: dict[Layout, Dataset] = {}
     for layout, (_, find, read) in _EXPORTS.items():
         if chosen in (None, layout) and (sources := find(files)):
             readings[layout] = _split_by_folder(read(files, sources, reading))
@@ -72,20 +72,20 @@ def _read_unaided(files: Files, reading: Reading) -> Manifest:
     return first
 
 
-def _covers(annotated: Manifest, photos: list[str]) -> bool:
+def _covers(annotated: Dataset, photos: list[str]) -> bool:
     """Whether nearly all photos are annotated, and some in every folder."""
     told = {photo.file for photo in annotated.photos}
     folders, reached = ({file.rpartition("/")[0] for file in part} for part in (photos, told))
     return len(told) >= _NEARLY_ALL * len(photos) and folders <= reached
 
 
-def _samples(manifest: Manifest) -> Counter[tuple[str, str]]:
-    return Counter((photo.file, photo.label) for photo in manifest.photos)
+def _samples(dataset: Dataset) -> Counter[tuple[str, str]]:
+    return Counter((photo.file, photo.label) for photo in dataset.photos)
 
 
-def _split_by_folder(manifest: Manifest) -> Manifest:
+def _split_by_folder(dataset: Dataset) -> Dataset:
     """Where the labels give no split, and the labelled photos aren't all in the same split folder."""
-    placed = folder_splits({photo.file for photo in manifest.photos})
-    if any(photo.split for photo in manifest.photos) or len({split for split, _ in placed.values()}) < 2:
-        return manifest
-    return manifest.of(replace(photo, split=placed[photo.file][0]) for photo in manifest.photos)
+    placed = folder_splits({photo.file for photo in dataset.photos})
+    if any(photo.split for photo in dataset.photos) or len({split for split, _ in placed.values()}) < 2:
+        return dataset
+    return dataset.of(replace(photo, split=placed[photo.file][0]) for photo in dataset.photos)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from plantlit.data import formats
-from plantlit.data.decode import why_no_photo
+from plantlit.data.photos import formats
+from plantlit.data.photos.decode import why_no_photo
 from plantlit.data.sources.finder import Finder
 
 _LITTER = {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir", "system volume information", "icon\r"}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from plantlit.data import formats
+from plantlit.data.photos import formats
 from plantlit.data.sources.label_studio import task_rows
 from plantlit.data.sources.text import Text, check_size
 from plantlit.errors import PlantlitError

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from pathlib import PurePosixPath, PureWindowsPath
 
-from plantlit.data.manifest import SPLITS, Split
+from plantlit.data.dataset import SPLITS, Split
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.text import Text
 from plantlit.data.sources.words import holds_no_class, split_named

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from plantlit.data import formats
-from plantlit.data.decode import UnreadableError, decode
+from plantlit.data.photos import formats
+from plantlit.data.photos.decode import UnreadableError, decode
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
 from plantlit.data.sources.words import holds_no_class, wrapping

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path, PurePosixPath
 
 from plantlit.data.classes import class_key
-from plantlit.data.manifest import NO_FILE, Manifest, Photo, Split, parse_path
+from plantlit.data.dataset import NO_FILE, Dataset, Photo, Split, parse_path
 from plantlit.data.sources import label_studio
 from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
 from plantlit.data.sources.columns import Columns, bit, find_columns, titles, value
@@ -22,7 +22,7 @@ _FEW = 0.05
 _SEVERAL = "several labels"
 
 
-def read_tables(files: Files, reading: Reading) -> Manifest:
+def read_tables(files: Files, reading: Reading) -> Dataset:
     """Of several tables, each is the split that its name says."""
     several = len(reading.tables) > 1
     found = _joined([_read(files, t, reading, split_in(t.stem)[0] if several else None) for t in reading.tables])
@@ -40,22 +40,22 @@ def roboflow_files(files: Files) -> list[str]:
     return [file for file in files.documents if PurePosixPath(file).name in ("_classes.csv", "_annotations.csv")]
 
 
-def read_roboflow(files: Files, sources: list[str], reading: Reading) -> Manifest:
+def read_roboflow(files: Files, sources: list[str], reading: Reading) -> Dataset:
     return _joined([_read(files, files.root / file, reading, None, file.rpartition("/")[0]) for file in sources])
 
 
-def _joined(parts: Sequence[Manifest]) -> Manifest:
-    return Manifest(
+def _joined(parts: Sequence[Dataset]) -> Dataset:
+    return Dataset(
         tuple(photo for part in parts for photo in part.photos),
         tuple(entry for part in parts for entry in part.skipped),
         tuple(dict.fromkeys(note for part in parts for note in part.notes)),
     )
 
 
-def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, beside: str = "") -> Manifest:
+def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, beside: str = "") -> Dataset:
     sheet = read_sheet(table, reading.encoding, titles(reading), files.finder.knows)
     if not sheet.rows:
-        return Manifest()
+        return Dataset()
     columns = find_columns(sheet, reading, files.finder)
     _check_rows(sheet, columns, files)
     groups, notes = _groups(sheet, columns)
@@ -92,7 +92,7 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
         else:
             photos.append(Photo(found[0], labels[0], split or its_split, group, box))
     annotations = (replace(annotation, marks=marks) for annotation, marks in boxes.items())
-    read = _joined([Manifest(tuple(photos), tuple(skipped), tuple(notes)), read_boxes(files.root, annotations)])
+    read = _joined([Dataset(tuple(photos), tuple(skipped), tuple(notes)), read_boxes(files.root, annotations)])
     _check_labels(read, sheet, reading)
     return read.noting(*_on_columns(sheet, columns, reading))
 
@@ -166,7 +166,7 @@ def _groups(sheet: Sheet, columns: Columns) -> tuple[list[str | None], list[str]
     return [value(cell) or None for cell in cells], []
 
 
-def _check_labels(read: Manifest, sheet: Sheet, reading: Reading) -> None:
+def _check_labels(read: Dataset, sheet: Sheet, reading: Reading) -> None:
     if sheet.text.guess:
         folders = {class_key(name) for photo in read.photos for name in photo.file.split("/")[:-1]}
         sheet.text.check_classes(read.classes, lambda name: reading.is_known(name) or class_key(name) in folders)

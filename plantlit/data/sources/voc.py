@@ -2,7 +2,7 @@
 
 from defusedxml import ElementTree
 
-from plantlit.data.manifest import Manifest
+from plantlit.data.dataset import Dataset
 from plantlit.data.sources.boxes import Annotation, read_boxes
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -17,7 +17,7 @@ def voc_files(files: Files) -> list[str]:
     return found if any(b"<annotation" in files.start_of(file).replace(b"\0", b"") for file in found) else []
 
 
-def read_voc(files: Files, sources: list[str], reading: Reading) -> Manifest:
+def read_voc(files: Files, sources: list[str], reading: Reading) -> Dataset:
     sidecars, splits = Sidecars(files), listed_splits(files, reading.encoding)
     annotations, skipped = [], []
     for source in sources:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import takewhile
 
-from plantlit.data.manifest import Split
+from plantlit.data.dataset import Split
 
 
 def _set(names: str) -> frozenset[str]:

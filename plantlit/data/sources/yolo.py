@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 import yaml
 
-from plantlit.data.manifest import Manifest
+from plantlit.data.dataset import Dataset
 from plantlit.data.sources.boxes import Annotation, Mark, around, read_boxes
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -34,7 +34,7 @@ def yolo_files(files: Files) -> list[str]:
     return found if any(_LINE.match(files.start_of(file).removeprefix(b"\xef\xbb\xbf")) for file in found) else []
 
 
-def read_yolo(files: Files, sources: list[str], reading: Reading) -> Manifest:
+def read_yolo(files: Files, sources: list[str], reading: Reading) -> Dataset:
     sidecars, splits = Sidecars(files), listed_splits(files, reading.encoding)
     lists = [names for file in files.documents if (names := _names(files, file, reading))]
 

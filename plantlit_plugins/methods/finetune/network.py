@@ -23,6 +23,3 @@ class FinetuneNetwork(Network):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.classify(self.backbone.pooled(pixels))
-
-    def embedders(self) -> list[nn.Module]:
-        return [self.backbone]

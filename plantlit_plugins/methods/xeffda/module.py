@@ -105,7 +105,7 @@ class XEffDa(Method):
         # These learn; the network's own tops hold each one's best weights so far.
         self.learners = nn.ModuleList()
         for name, width, settings in zip(self.names, self.network.widths, self.settings, strict=True):
-            _seed(data.run_seed, name)
+            _seed(data.feed.seed, name)
             self.learners.append(Top(width, _units(settings), len(data.classes), settings["dropout"]))
         self.network.tops.requires_grad_(False)
         self.register_buffer("scores", torch.full((len(self.names),), -_SCORE_UNITS))

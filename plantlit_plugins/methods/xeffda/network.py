@@ -64,9 +64,6 @@ class XEffDaNetwork(Network):
     def embed(self, pixels: Tensor) -> Tensor:
         return torch.cat([body(pixels) for body in self.bodies], 1)
 
-    def embedders(self) -> Sequence[nn.Module]:
-        return list(self.bodies)
-
     def parts(self, embeddings: Tensor) -> Sequence[Tensor]:
         """What each top reads."""
         return ((embeddings - self.centre) / self.spread).split(self.widths, 1)  # type: ignore[no-any-return]

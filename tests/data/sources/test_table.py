@@ -22,8 +22,8 @@ def read(tmp_path):
     return listing
 
 
-def seen(manifest):
-    return [(photo.file, photo.label, photo.split, photo.given_group) for photo in manifest.photos]
+def seen(dataset):
+    return [(photo.file, photo.label, photo.split, photo.given_group) for photo in dataset.photos]
 
 
 SAVED = {

@@ -2,7 +2,7 @@ import pytest
 from PIL import Image
 
 from plantlit import DataModule, Geometry, PlantlitError
-from plantlit.data.pixels import PixelCache
+from plantlit.data.photos.pixels import PixelCache
 from plantlit.files import write_text
 from tests.support import scene, scenes, write
 

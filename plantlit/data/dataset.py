@@ -1,0 +1,98 @@
+"""The labelled photos that every later step works on."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+Box = tuple[int, int, int, int]
+
+NO_FILE = "no such file"
+_BOXED = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
+
+
+def parse_path(path: str) -> tuple[str, Box | None]:
+    """A sample's path, as its file and its box."""
+    if found := _BOXED.fullmatch(path):
+        return found[1], (int(found[2]), int(found[3]), int(found[4]), int(found[5]))
+    return path, None
+
+
+@dataclass(frozen=True, slots=True)
+class Photo:
+    """One sample: a photo, or a box in one."""
+
+    file: str
+    """Relative to the root, with forward slashes."""
+    label: str
+    split: Split | None = None
+    given_group: str | None = None
+    """The leaf, plant or field that the user or the crop named."""
+    box: Box | None = None
+    """Left, top, right and bottom, in pixels of the upright photo."""
+    digest: str = ""
+    """SHA-256 of the file."""
+    group: str = ""
+    """What stays in one split: the given group, with copies and look-alikes joined to it."""
+    original: str = ""
+    """The file that stands for all confirmed copies of this one."""
+
+    @property
+    def path(self) -> str:
+        return f"{self.file}#{','.join(map(str, self.box))}" if self.box else self.file
+
+    @property
+    def counts(self) -> bool:
+        """Whether it may be scored: of each set of copies, one is."""
+        return self.original in ("", self.file)
+
+    @property
+    def key(self) -> str:
+        """Names the sample by its content alone."""
+        return hashlib.sha256(f"{self.digest}{self.box}".encode()).hexdigest() if self.box else self.digest
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Each step from a listing to a split makes a new one."""
+
+    photos: tuple[Photo, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = ()
+    """The path of each photo left out, and the reason."""
+    notes: tuple[str, ...] = ()
+    """Sentences that the user should read."""
+    links: tuple[tuple[str, str], ...] = ()
+    """The digests of related photos that couldn't be put in one group."""
+    root: Path = field(default=Path(), compare=False)
+    """What the photos' files are relative to."""
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted({photo.label for photo in self.photos})
+
+    def part(self, split: Split) -> list[Photo]:
+        return [photo for photo in self.photos if photo.split == split]
+
+    def of(self, photos: Iterable[Photo]) -> "Dataset":
+        return replace(self, photos=tuple(photos))
+
+    def noting(self, *notes: str) -> "Dataset":
+        return replace(self, notes=self.notes + notes)
+
+    def without(self, reason: Callable[[Photo], str | None]) -> "Dataset":
+        """Leave out, and list, each photo for which there is a reason."""
+        judged = [(photo, reason(photo)) for photo in self.photos]
+        skipped = tuple((photo.path, why) for photo, why in judged if why)
+        return replace(self, photos=tuple(photo for photo, why in judged if not why), skipped=self.skipped + skipped)
+
+    def left_out(self) -> dict[str, str]:
+        """Each path that isn't used, once, with all its reasons."""
+        used, reasons = {photo.path for photo in self.photos}, dict[str, dict[str, None]]()
+        for path, reason in sorted(self.skipped):
+            if path not in used:
+                reasons.setdefault(path, {})[reason] = None
+        return {path: "; ".join(found) for path, found in reasons.items()}

@@ -1,0 +1,1 @@
+"""Which photos are related, and keeping them on one side of a split."""

@@ -1,0 +1,161 @@
+"""What is kept of the photos that a model learnt from, so that it is never tested on them or on their relatives."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from plantlit.data.classes import class_key
+from plantlit.data.dataset import Photo
+from plantlit.data.leaks.copies import find_matches
+from plantlit.data.leaks.hashes import among, picture_hashes
+from plantlit.data.leaks.lookalikes import Resemblance, nearest
+from plantlit.data.leaks.relations import CANDIDATES, Repeats, bursts, coarse, origin
+from plantlit.data.leaks.thumbnails import Thumbnails, distinct_files
+
+COPY = "the model was trained or validated on this photo, or on a copy"
+GROUP = "the model was trained or validated on photos of its group"
+REPEAT = "a repeat shot of a photo that the model was trained or validated on"
+OWN_BACKBONE = "own"
+
+Arrays = Mapping[str, NDArray[Any]]
+_SAVED = ("digests", "hashes", "labels", "grouped", "names")
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """With a row for each distinct file."""
+
+    digests: NDArray[np.uint8]
+    hashes: NDArray[np.uint8]
+    labels: NDArray[np.int64]
+    """Each one's class, or -1 if that isn't known."""
+    grouped: NDArray[np.bool_]
+    """Whether each had a given group."""
+    names: NDArray[np.uint64]
+    """Hashes of the given groups, and of the names that tools give to all versions of a photo."""
+    backbone: str | None = None
+    """What embedded them: a timm name, or `OWN_BACKBONE` for the model's own network."""
+    embedded: Arrays = field(default_factory=dict)
+    thumbnails: Thumbnails | None = None
+    """They show the photos, so they are no part of `arrays`. With them, frames and any turned copy are known too."""
+
+    @classmethod
+    def of(
+        cls,
+        thumbnails: Thumbnails,
+        photos: Sequence[Photo] = (),
+        classes: Sequence[str] = (),
+        backbone: str | None = None,
+        embeddings: NDArray[np.float16] | None = None,
+    ) -> "Learnt":
+        """The arrays follow the photos' distinct files. The thumbnails alone will do, where no more is known."""
+        files, embedded = distinct_files(photos), {}
+        labels = torch.tensor([classes.index(photo.label) for photo in files] or [-1] * len(thumbnails))
+        if embeddings is not None:
+            points = torch.from_numpy(embeddings)
+            found = Resemblance.of(points, labels)
+            units = torch.empty(len(files), len(found.spread), dtype=torch.int8)
+            for label in labels.unique().tolist():
+                for rows in (labels == label).nonzero()[:, 0].split(4096):
+                    block = found.units(points[rows], label)
+                    units[rows] = (127 * block / block.abs().amax(1, keepdim=True).clamp(min=1e-9)).round().char()
+            embedded = {"means": found.means.numpy(), "spread": found.spread.numpy(), "units": units.numpy()}
+        grouped = np.array([photo.given_group is not None for photo in files] or [False] * len(thumbnails))
+        known = _digests(thumbnails), picture_hashes(thumbnails), labels.numpy(), grouped, _hashed_names(photos)
+        return cls(*known, backbone if embedded else None, embedded, thumbnails)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        backbone = np.frombuffer((self.backbone or "").encode(), np.uint8)
+        return {name: getattr(self, name) for name in _SAVED} | {"backbone": backbone, **self.embedded}
+
+    @classmethod
+    def from_arrays(cls, saved: Arrays, thumbnails: Thumbnails | None) -> "Learnt":
+        """The thumbnails count only if they are of these very photos."""
+        ours = thumbnails is not None and np.array_equal(_digests(thumbnails), saved["digests"])
+        return cls(
+            **{name: saved[name] for name in _SAVED},
+            backbone=saved["backbone"].tobytes().decode() or None,
+            embedded={name: saved[name] for name in ("means", "spread", "units") if name in saved},
+            thumbnails=thumbnails if ours else None,
+        )
+
+    def relatives(
+        self,
+        photos: Sequence[Photo],
+        thumbnails: Thumbnails,
+        classes: Sequence[str],
+        embeddings: NDArray[np.float16] | None,
+    ) -> dict[str, str]:
+        """The digest of each photo that is related to a learnt one, with how. The arrays follow its distinct files."""
+        files, start = distinct_files(photos), len(self.digests)
+        labels = np.array([classes.index(photo.label) if self.labels[0] >= 0 else -1 for photo in files])
+        both = None if self.thumbnails is None else np.concatenate([self.thumbnails, thumbnails])
+        alike = set() if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
+        found = dict.fromkeys(alike | self._repeat_shots(both, files, labels, None), REPEAT)
+        if both is None:
+            found |= dict.fromkeys(np.flatnonzero(among(picture_hashes(thumbnails), self.hashes)).tolist(), COPY)
+        else:
+            for run in bursts(both, (np.r_[self.labels, labels] + 1).tolist()):
+                learnt, new = [at for at in run if at < start], [at - start for at in run if at >= start]
+                told = self.grouped[learnt].all()
+                found |= {at: REPEAT for at in new if learnt and not (told and files[at].given_group)}
+            for match in sorted(find_matches(both, among_first=start), key=lambda match: match.confirmed):
+                found[match.second - start] = COPY if match.confirmed else REPEAT
+        reasons = {files[at].digest: reason for at, reason in found.items()}
+        names, digests = set(self.names.tolist()), {digest.tobytes().hex() for digest in self.digests}
+        for photo in photos:
+            if photo.digest in digests:
+                reasons[photo.digest] = COPY
+            elif photo.given_group and _hashed(class_key(photo.given_group)) in names:
+                reasons[photo.digest] = f"{GROUP}, {photo.given_group!r}"
+            elif (name := origin(photo)) and _hashed(name) in names:
+                reasons[photo.digest] = REPEAT
+        return reasons
+
+    def _repeat_shots(
+        self,
+        both: Thumbnails | None,
+        files: Sequence[Photo],
+        labels: NDArray[np.int64],
+        embeddings: NDArray[np.float16] | None,
+    ) -> set[int]:
+        """Among each photo's nearest: by the embeddings or, without them, by the thumbnails."""
+        start, found = len(self.digests), set[int]()
+        if embeddings is not None:
+            learnt, points = torch.from_numpy(self.embedded["units"]), torch.from_numpy(embeddings)
+            resemblance = Resemblance(*(torch.from_numpy(self.embedded[name]) for name in ("means", "spread")))
+        elif both is not None:
+            learnt, points = coarse(both).split([start, len(files)])
+            resemblance = Resemblance.of(learnt, torch.from_numpy(self.labels).clamp(min=0))
+        else:
+            return found
+        repeats = Repeats(both, math.inf if embeddings is None else resemblance.sure)
+        for label in np.intersect1d(self.labels, labels).tolist():
+            pool, asking = np.flatnonzero(self.labels == label), np.flatnonzero(labels == label)
+            units = resemblance.units(learnt[pool], label) if embeddings is None else learnt[pool].float()
+            near = nearest(resemblance.units(points[asking], label), torch.nn.functional.normalize(units), CANDIDATES)
+            for index, candidates in zip(asking.tolist(), near, strict=True):
+                for cosine, at in candidates:
+                    told = files[index].given_group and self.grouped[pool[at]]
+                    if repeats(pool[at], start + index, 0 if told else cosine):
+                        found.add(index)
+        return found
+
+
+def _digests(thumbnails: Thumbnails) -> NDArray[np.uint8]:
+    return np.frombuffer(bytes.fromhex(thumbnails["digest"].tobytes().decode()), np.uint8).reshape(-1, 32)
+
+
+def _hashed_names(photos: Iterable[Photo]) -> NDArray[np.uint64]:
+    names = {name for p in photos for name in (p.given_group and class_key(p.given_group), origin(p)) if name}
+    return np.array(sorted(map(_hashed, names)), np.uint64)
+
+
+def _hashed(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode(errors="replace")).digest()[:8])

@@ -1,0 +1,66 @@
+"""Repeat shots of one leaf or scene, from how alike their embeddings are."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_SURE = 0.6
+"""Of PlantVillage's tomato photos this alike, five pairs in six show one leaf."""
+ALIKE = 0.5
+"""Of those this alike, half do."""
+_NARROW, _SURE_IF_NARROW = 1000, 0.8
+"""Narrow embeddings agree more by chance."""
+_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Resemblance:
+    """Cosines between embeddings, after taking out what a whole class shares.
+
+    Only the later two thirds of an embedding count: the early stages tell the light, not the leaf.
+    """
+
+    means: Tensor
+    """[classes, width]"""
+    spread: Tensor
+
+    @classmethod
+    def of(cls, embeddings: Tensor, labels: Tensor) -> "Resemblance":
+        late, counts = embeddings[:, embeddings.shape[1] // 3 :], labels.bincount().clamp(min=1)[:, None]
+        sums, blocks = (
+            torch.zeros(len(counts), late.shape[1]),
+            list(zip(late.split(_BLOCK), labels.split(_BLOCK), strict=True)),
+        )
+        for block, own in blocks:
+            sums.index_add_(0, own, block.float())
+        means, squares = sums / counts, torch.zeros(late.shape[1])
+        for block, own in blocks:
+            squares += (block.float() - means[own]).square().sum(0)
+        return cls(means, (squares / len(labels)).sqrt() + 1e-6)
+
+    @property
+    def sure(self) -> float:
+        """The cosine from which two photos are taken for repeat shots."""
+        return _SURE if len(self.spread) >= _NARROW else _SURE_IF_NARROW
+
+    def units(self, embeddings: Tensor, label: int) -> Tensor:
+        """Of photos of one class: vectors whose products are the cosines."""
+        centred = embeddings[:, -len(self.spread) :].float() - self.means[label]
+        return functional.normalize(centred.div_(self.spread), out=centred)
+
+
+def nearest(
+    units: Tensor, pool: Tensor, k: int, groups: tuple[Tensor, Tensor] | None = None
+) -> list[list[tuple[float, int]]]:
+    """The cosine and index of each unit's `k` nearest in the pool; given their `groups`, outside its own."""
+    found: list[list[tuple[float, int]]] = []
+    for start in range(0, len(units), _BLOCK):
+        cosines = units[start : start + _BLOCK] @ pool.T
+        if groups:
+            cosines.masked_fill_(groups[0][start : start + _BLOCK, None] == groups[1], -2)
+        best = cosines.topk(min(k, len(pool)))
+        for values, indices in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+            found.append([(value, index) for value, index in zip(values, indices, strict=True) if value > -2])
+    return found

@@ -1,1 +1,0 @@
-"""Backbones, and the store that runs each of them over a photo only once."""

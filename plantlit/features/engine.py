@@ -1,0 +1,103 @@
+"""The engine: running features' modules over photos, as fast as a device allows."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from plantlit.data.photos.geometry import Pixels
+from plantlit.features.prepacked import prepacked
+from plantlit.machine import chunks, cores, threaded
+
+A = TypeVar("A")
+Embeddings = NDArray[np.float16]
+
+_CPU_BATCH, _GPU_BATCH = 4, 64
+_LARGEST = float(np.finfo(np.float16).max)
+
+
+def as_batch(pixels: Sequence[Pixels]) -> Tensor:
+    """uint8 [batch, 3, size, size], channels last in memory."""
+    return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
+
+
+def has_bf16(device: torch.device) -> bool:
+    """Whether bf16 runs in hardware. Emulated, it is many times slower than fp32."""
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    if device.type != "cpu" or torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    found = torch.cpu.get_capabilities()
+    return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+
+
+@dataclass(frozen=True)
+class Engine:
+    """torch, on one device and in one number format."""
+
+    device: torch.device
+    bf16: bool
+
+    @classmethod
+    def on(cls, device: torch.device | None = None, allow_bf16: bool = True) -> "Engine":
+        """By default, on the best device that there is."""
+        if device is None and torch.cuda.is_available():
+            device = torch.device("cuda", torch.cuda.current_device())
+        device = device or torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+        return cls(device, allow_bf16 and has_bf16(device))
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """All of it that shapes an embedding."""
+        return self.device.type, self.bf16
+
+    def load(self, modules: Sequence[nn.Module]) -> "Embedder":
+        """It moves the modules to the device, and puts them in evaluation mode."""
+        ready = [module.to(self.device, memory_format=torch.channels_last).eval() for module in modules]  # type: ignore[call-overload]
+        return Embedder(self, list(map(prepacked, ready)) if self.bf16 and self.device.type == "cpu" else ready)
+
+
+class Embedder:
+    """Embeds a stream of photos: the outputs of some modules, side by side."""
+
+    def __init__(self, engine: Engine, modules: Sequence[nn.Module]) -> None:
+        self._modules, self._device, self._bf16 = modules, engine.device, engine.bf16
+
+    def __call__(self, items: Iterable[A], load: Callable[[A], Pixels | None]) -> Iterator[tuple[A, Embeddings | None]]:
+        """Each item with its embedding, in order; None where `load` gave no pixels."""
+        if self._device.type != "cpu":
+            for loaded in chunks(threaded(lambda item: (item, load(item)), items), _GPU_BATCH):
+                yield from self._embed(loaded)
+            return
+        batches = chunks(items, _CPU_BATCH)
+        first = list(islice(batches, 2))
+        if len(first) < 2:
+            yield from self._embed([(item, load(item)) for item in chain(*first)])
+            return
+
+        # A batch to each core beats all cores on each batch: nothing waits, and decoding fills no gap of its own.
+        def work(batch: list[A]) -> list[tuple[A, Embeddings | None]]:
+            if torch.get_num_threads() != 1:
+                torch.set_num_threads(1)
+            return self._embed([(item, load(item)) for item in batch])
+
+        threads = torch.get_num_threads()
+        try:
+            yield from chain.from_iterable(threaded(work, chain(first, batches), cores()))
+        finally:
+            torch.set_num_threads(threads)
+
+    def _embed(self, loaded: Sequence[tuple[A, Pixels | None]]) -> list[tuple[A, Embeddings | None]]:
+        pixels = [picture for _, picture in loaded if picture is not None]
+        if not pixels:
+            return [(item, None) for item, _ in loaded]
+        with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bf16):
+            batch = as_batch(pixels).to(self._device)
+            joined = torch.cat([module(batch).float() for module in self._modules], 1)
+        rows = iter(joined.clamp(-_LARGEST, _LARGEST).half().cpu().numpy())
+        return [(item, None if picture is None else next(rows)) for item, picture in loaded]

@@ -1,0 +1,91 @@
+"""Fitting XGBoost's trees on embeddings."""
+
+import io
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plantlit.errors import PlantlitError
+from plantlit.features.moments import centre_and_spread
+from plantlit.heads.ridge import Labelled
+from plantlit.heads.trees import Boosted
+from plantlit.machine import machine_cores
+from plantlit.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Boosting:
+    """The settings of the `xgboost` callback."""
+
+    rounds: int
+    patience: int
+    columns: int
+    parameters: Mapping[str, Any]
+
+    def fit(
+        self,
+        train: Labelled,
+        val: Labelled,
+        task: Task,
+        weights: Tensor,
+        seed: int,
+        beside: Callable[[Tensor], Tensor] | None = None,
+    ) -> Boosted:
+        """`weights` are the training photos'. `beside` gives the logits that the trees will be added to, if any."""
+        columns = telling_columns(*train, self.columns)
+        arrays = {"train_weights": weights}
+        for name, (embeddings, targets) in (("train", train), ("val", val)):
+            arrays |= {name: embeddings[:, columns], f"{name}_labels": targets}
+            if beside:
+                arrays[f"{name}_margin"] = torch.cat([beside(block.float()) for block in embeddings.split(1024)])
+        parameters = {
+            "max_bin": 32,
+            "subsample": 0.8,
+            "colsample_bytree": min(1.0, 77 / len(columns)),
+            "min_child_weight": 0.3,
+            "nthread": machine_cores(),
+            "seed": seed,
+            **self.parameters,
+            **task.boosting,
+        }
+        settings = {"parameters": parameters, "rounds": self.rounds, "patience": self.patience}
+        return Boosted(**grow_trees(arrays, settings | {"columns": columns.tolist()}))
+
+
+def telling_columns(embeddings: Tensor, labels: Tensor, count: int) -> Tensor:
+    """The columns in which a class's mean lies furthest from the overall mean, taken from each class in turn."""
+    centre, spread = centre_and_spread(embeddings)
+    means = torch.stack([centre_and_spread(embeddings[labels == label])[0] for label in labels.unique()])
+    places = ((means - centre) / spread).abs().argsort(dim=1, descending=True, stable=True).argsort(1)
+    return places.amin(0).argsort(stable=True)[:count].sort().values
+
+
+def grow_trees(arrays: dict[str, Tensor], settings: dict[str, Any]) -> dict[str, str]:
+    """Runs XGBoost in a process of its own: beside torch it crashes on macOS, with two OpenMP runtimes."""
+    message = io.BytesIO()
+    contents: dict[str, Any] = {name: array.numpy() for name, array in arrays.items()}
+    np.savez(message, settings=json.dumps(settings), **contents)
+    command = [sys.executable, "-P", "-m", "plantlit.heads.tree_worker", str(message.tell())]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as worker:
+        assert worker.stdin
+        assert worker.stdout
+        try:
+            with suppress(BrokenPipeError):
+                worker.stdin.write(message.getbuffer())
+                worker.stdin.flush()
+            lines = worker.stdout.read().splitlines()
+            status = worker.wait()
+        finally:
+            worker.kill()
+    answer: dict[str, str] = json.loads(lines[-1]) if lines and not status else {"error": f"exit status {status}"}
+    if "error" in answer:
+        raise PlantlitError(f"XGBoost failed ({answer['error']}); mend its settings, or pass --xgboost false.")
+    return answer

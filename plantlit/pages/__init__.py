@@ -1,0 +1,1 @@
+"""What people read: the report, the audit and the model card."""

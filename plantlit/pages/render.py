@@ -1,0 +1,63 @@
+"""Filling templates. Each page is one file, and needs no network."""
+
+import base64
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from PIL import Image
+
+from plantlit.files import write_text
+from plantlit.tasks.task import Scores
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def photo_address(picture: Image.Image) -> str:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def svg_address(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode(errors='replace')).decode()}"
+
+
+def interval_words(scores: Scores) -> str:
+    low, high = map(percent, scores.get("one_group", scores)["accuracy_interval"])
+    if "one_group" not in scores:
+        return f"95% interval {low} to {high}"
+    name = f"the group {name!r}" if (name := scores["one_group"]["name"]) else "this one group"
+    return f"95% interval {low} to {high} for {name} alone: one field or group says nothing of others"
+
+
+def scored_classes(scores: Scores) -> str:
+    """What follows a macro F1 that leaves classes out."""
+    scored, classes = sum(row["n"] > 0 for row in scores["per_class"].values()), len(scores["per_class"])
+    return f" over the {scored} scored classes of {classes}" * (scored < classes)
+
+
+def markdown(text: str) -> str:
+    """As text that shows as it is."""
+    return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def rendered(template: str, **values: Any) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("plantlit.pages"),
+        autoescape=jinja2.select_autoescape(),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"percent": percent, "photo": photo_address, "svg": svg_address, "number": "{:,}".format}
+    pages.filters |= {"interval": interval_words, "scored_classes": scored_classes, "markdown": markdown}
+    return pages.get_template(template).render(**values)
+
+
+def write_page(template: str, target: Path, **values: Any) -> None:
+    write_text(target, rendered(template, **values))

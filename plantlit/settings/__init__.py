@@ -1,0 +1,1 @@
+"""From a command line, a config or Python's arguments to checked settings."""

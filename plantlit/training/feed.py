@@ -1,0 +1,110 @@
+"""What a method is fed: a data set that has been split, as pixels or as embeddings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader
+
+from plantlit.data.dataset import Dataset, Photo, Split
+from plantlit.data.photos.augment import Augmenter
+from plantlit.data.photos.pixels import PixelCache
+from plantlit.distributed import rank, world_size
+from plantlit.features.backbone import Frozen
+from plantlit.features.network import Network
+from plantlit.features.store import EmbeddingStore
+from plantlit.inference.familiarity import reference_photos
+from plantlit.machine import Workers, cores
+from plantlit.tasks.task import Task
+from plantlit.training.batches import Batch, EmbeddingBatches, EvaluationDraws, PixelBatches, TrainingDraws, as_collated
+from plantlit.training.input import Input
+
+_MOST_WORKERS = 16
+
+
+@dataclass(frozen=True)
+class Feed:
+    """Only what is given `workers` involves other ranks; all else works out alone whatever it lacks."""
+
+    dataset: Dataset
+    task: Task
+    input: Input
+    store: EmbeddingStore
+    seed: int
+
+    def targets(self, split: Split) -> Tensor:
+        return self.task.encode(self.dataset.part(split))
+
+    def embedded(self, split: Split, backbones: Sequence[Frozen] | None = None, view: int = 0) -> tuple[Tensor, Tensor]:
+        """A split's embeddings, in half precision, and its targets. By default, from the input's frozen backbones."""
+        features = replace(self.input.features, backbones=tuple(backbones or self.input.frozen))
+        return torch.from_numpy(self.store.embed(features, self.dataset.part(split), view=view)), self.targets(split)
+
+    def embedded_by(self, network: Network, *splits: Split) -> list[tuple[Tensor, Tensor]]:
+        """As `embedded`, by a method's network."""
+        parts = [self.dataset.part(split) for split in splits]
+        found = self._through(network, [photo for part in parts for photo in part]).split(list(map(len, parts)))
+        return list(zip(found, map(self.targets, splits), strict=True))
+
+    def references(self, network: Network) -> Tensor:
+        """The embeddings that a model keeps."""
+        return self._through(network, reference_photos(self.dataset.part("train")))
+
+    def warm(self, workers: Workers) -> None:
+        """Do the work on pixels that training would otherwise stop for."""
+        features = self.input.features
+        if not features.backbones:
+            PixelCache(self.dataset.root, features.geometry).fill(self.dataset.photos, workers)
+            return
+        for view in range(features.views):
+            self.store.fill(features, self.dataset.part("train") if view else self.dataset.photos, None, view, workers)
+
+    def embed_ahead(self, network: Network, workers: Workers, all_training: bool = False) -> None:
+        """Embed what a model keeps and what it is scored on, so that one rank can go on alone."""
+        part = self.dataset.part
+        photos = (part("train") if all_training else reference_photos(part("train"))) + part("val") + part("test")
+        self.store.fill(self.input.features, photos, self._trained(network), 0, workers)
+
+    def training_draws(self) -> TrainingDraws:
+        return TrainingDraws(self.targets("train"), self.input, self.seed, rank(), world_size())
+
+    def loader(self, split: Split, processes: int | None, epoch: int = 0) -> DataLoader[Batch]:
+        """`processes` load the pixels: by default none on a CPU, and the free cores on a GPU."""
+        draws: TrainingDraws | EvaluationDraws
+        batches: EmbeddingBatches | PixelBatches
+        photos, wanted, on_gpu = self.dataset.part(split), self.input, self.store.engine.device.type == "cuda"
+        if split == "train":
+            draws = self.training_draws()
+            draws.set_epoch(epoch)
+            batch_size, views, augmentation = draws.batch_size, wanted.features.views, wanted.augmentation
+        else:
+            draws = EvaluationDraws(len(photos), rank(), world_size())
+            batch_size, views, augmentation = 1024 if wanted.frozen else wanted.batch_size, 1, ()
+        if wanted.frozen:
+            looks = torch.stack([self.embedded(split, view=view)[0] for view in range(views)])
+            batches, processes = EmbeddingBatches(looks, self.targets(split)), 0
+        else:
+            pixels, augment = (
+                PixelCache(self.dataset.root, wanted.geometry),
+                Augmenter(augmentation, wanted.geometry.size),
+            )
+            batches = PixelBatches(photos, self.targets(split), pixels, augment)
+            processes = min(cores() - 1, _MOST_WORKERS) * on_gpu if processes is None else processes
+        return DataLoader(
+            batches,
+            batch_size=batch_size,
+            sampler=draws,
+            num_workers=processes,
+            collate_fn=as_collated,  # type: ignore[arg-type]
+            pin_memory=on_gpu,
+            persistent_workers=processes > 0,
+            generator=torch.Generator(),  # Or starting a loader would draw from the stream that dropout uses.
+        )
+
+    def _through(self, network: Network, photos: Sequence[Photo]) -> Tensor:
+        return torch.from_numpy(self.store.embed(self.input.features, photos, self._trained(network)))
+
+    def _trained(self, network: Network) -> Network | None:
+        """None where the embedding is that of frozen backbones, which the store has already."""
+        return None if self.input.frozen else network

@@ -1,0 +1,84 @@
+"""Runs that plantlit 0.1 wrote, as `make.py` made them."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+
+import plantlit
+from tests.support import METHODS, cli, metrics, rows
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def shares(table):
+    return np.array([[float(value) for key, value in row.items() if key.startswith("p_")] for row in rows(table)])
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*.*") if file.is_file()}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_command_takes_it_gives_its_old_answers_and_leaves_it_alone(old, method, tmp_path, capsys):
+    run, photos, before = old / method, old / "photos", contents(old / method)
+    expected = shares(old / f"{method}.csv")
+    cli("predict", shutil.copytree(run / "model", "alone"), photos, "--out", "new.csv")
+    assert shares("new.csv") == pytest.approx(expected, abs=0.02)
+    assert [row["status"] for row in rows("new.csv")] == [row["status"] for row in rows(old / f"{method}.csv")]
+
+    for model in (run, "alone"):
+        found = plantlit.test(model, photos, likeness_backbone=None)
+        assert found.scores["confusion"] == metrics(run)["test"]["confusion"]
+
+    cli("explain", run, next(photos.rglob("*.jpg")), "--out", "explained")
+    assert len(list(tmp_path.glob("explained/*.jpg"))) == 1
+
+    cli("export", run, "--out", "model.onnx", "--caller_isolates_leaf", "true")
+    geometry = plantlit.load(run).model.card.features.geometry
+    pixels = np.stack([geometry.read(old / row["path"]) for row in rows(old / f"{method}.csv")])
+    assert onnxruntime.InferenceSession("model.onnx").run(None, {"pixels": pixels})[0] == pytest.approx(
+        expected, abs=0.02
+    )
+
+    capsys.readouterr()
+    cli("compare", run, old / "probe", "--format", "csv", "--plot", "curves.svg")
+    assert f",{method}," in capsys.readouterr().out
+    assert contents(run) == before
+
+
+def moved_here(old, name):
+    """A run whose photos are where it says that they are."""
+    run = Path(shutil.copytree(old / name, "run"))
+    home = Path(json.loads((run / "checkpoints" / "photos.json").read_bytes())["root"])
+    for file in (run / "config.yaml", run / "checkpoints" / "photos.json"):
+        file.write_text(file.read_text().replace(home.as_posix(), (old / "photos").as_posix()))
+    return run
+
+
+def test_a_finished_run_tests_on_its_own_photos_and_gives_its_summary(old):
+    run = moved_here(old, "cnn_xgboost")
+    assert plantlit.test(run, likeness_backbone=None).scores["confusion"] == metrics(run)["test"]["confusion"]
+    assert "Test accuracy: 100.0% on 3 photos" in str(plantlit.fit(resume=run))
+
+
+@pytest.mark.parametrize("method", ["probe", "cnn_xgboost"])
+def test_a_stopped_run_resumes_on_its_own_split(old, method):
+    run = moved_here(old, f"stopped-{method}")
+    result = plantlit.fit(resume=run)
+    assert rows(run / "split.csv") == rows(old / method / "split.csv")
+    assert json.loads((run / "model" / "model.json").read_bytes())["format"] == 2
+    assert result.scores["n"] == 3
+    if method == "cnn_xgboost":  # The other's backbone is fetched anew, in place of the made-up one.
+        assert result.metrics["history"] == metrics(old / method)["history"]
+        assert shares(run / "predictions.csv") == pytest.approx(shares(old / method / "predictions.csv"), abs=0.02)
