@@ -128,7 +128,7 @@ def state():
     Image.init()
     return [
         Image.MAX_IMAGE_PIXELS, sorted(Image.OPEN), list(warnings.filters), dict(os.environ), cv2.getNumThreads(),
-        torch.get_num_threads(), torch.get_rng_state().tolist(), random.getstate(), numpy.random.get_state()[1].tolist(),
+        torch.get_num_threads(), torch.get_rng_state().tolist(), random.getstate(), list(numpy.random.get_state()[1]),
         logging.getLogger("lightning.pytorch").level, signal.getsignal(signal.SIGTERM),
     ]
 
@@ -143,7 +143,8 @@ import plantlit
 plantlit.load(sys.argv[1]).predict(sys.argv[2])
 after_predicting = state()
 plantlit.fit(sys.argv[2], model="small_cnn", steps_per_epoch=2, max_epochs=1, image_size=64, likeness_backbone=None)
-print(json.dumps([[at for at, pair in enumerate(zip(before, now)) if pair[0] != pair[1]] for now in (after_predicting, state())]))
+changed = lambda now: [at for at, pair in enumerate(zip(before, now)) if pair[0] != pair[1]]
+print(json.dumps([changed(after_predicting), changed(state())]))
 """
 
 

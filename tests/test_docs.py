@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +14,10 @@ import pytest
 from PIL import Image
 
 import plantlit
+from plantlit.files import write_csv
+from plantlit.settings.job import Settings
 from plantlit.testing import DATA_CHECKS, METHOD_CHECKS
-from tests.support import REPOSITORY, SMALL, cli, marked, metrics, process, rows, scenes, small, write
+from tests.support import METHODS, REPOSITORY, SMALL, TINY, cli, marked, metrics, process, rows, scenes, small, write
 
 
 def blocks(page, language="python"):
@@ -49,14 +52,54 @@ def test_links_between_pages_lead_somewhere():
 @pytest.mark.filterwarnings("ignore")
 def test_the_python_examples(tmp_path, capsys):
     scenes(tmp_path / "PHOTOS", count=5)
-    predict, train = blocks("api.md")
-    run(train)
-    Path("my-model").rename("RUN")
-    capsys.readouterr()
-    run(predict)
-    said = [line.split() for line in capsys.readouterr().out.splitlines()]
-    assert len(said) == 15
-    assert all(Path(path).parent.name == label for path, label, _ in said)
+    scenes(tmp_path / "OTHER_PHOTOS", count=2, seed=1)
+    fit, predict, train = blocks("api.md")
+    assert run(fit)["result"].scores["accuracy"] == 1
+    for model in ("RUN", "my-model"):
+        if model != "RUN":
+            run(train)
+        capsys.readouterr()
+        assert len(run(predict.replace("RUN", model))["frame"]) == 15
+        said = [line.split() for line in capsys.readouterr().out.splitlines()]
+        assert [label for _, label, _ in said] == [Path(path).parent.name for path, _, _ in said]
+
+
+def commands():
+    """Those of the tutorials, the devices and the papers have tests of their own."""
+    pages = ["../README.md", *(f"{name}.md" for name in ("photos", "splits", "runs", "predicting", "export", "tuning"))]
+    lines = (line for page in pages for block in blocks(page, "sh") for line in block.splitlines())
+    return [line.partition("#")[0].strip() for line in lines if line.startswith("plantlit ")]
+
+
+@pytest.mark.parametrize("line", commands())
+def test_the_commands(line, photos, run_of, tmp_path):
+    table = [(file, file.parent.name, ("north", "south", "east")[n % 3]) for n, file in enumerate(photos.glob("*/*"))]
+    write_csv(tmp_path / "TABLE", ("path", "label", "field"), table)
+    command, *words = shlex.split(line)[1:]
+    others, run = scenes(tmp_path / "others", count=2, seed=1), shutil.copytree(run_of("probe"), "finished")
+    meant = {"PHOTOS": photos, "NEW_PHOTOS": others, "OTHER_PHOTOS": others, "PHOTO_OR_FOLDER...": others}
+    meant |= dict.fromkeys(("RUN", "RUN1", "RUN2", "runs/first"), run)
+    words = [word if before == "--out" else meant.get(word, word) for before, word in pairwise(["", *words])]
+    words = [REPOSITORY / word if str(word).startswith("configs/") else word for word in words]
+    if command == "audit":
+        words += ["--data.likeness_backbone", TINY]
+    elif command in ("fit", "tune") and "--resume" not in words:
+        method = next((name for name in ("finetune", "xeffda") if name in line), "probe")
+        words += [*SMALL, *METHODS[method], "--trainer.max_epochs=1", *["--trials=1"] * (command == "tune")]
+    before = set(tmp_path.rglob("*"))
+    cli(command, *words)
+    assert bool(set(tmp_path.rglob("*")) - before) != ("--resume" in words)
+
+
+def test_the_config_example_gives_its_settings():
+    Path("a.yaml").write_text(*blocks("runs.md", "yaml"))
+    parser = Settings.of("fit")
+    job = parser.job(parser.parsed(["--config", "a.yaml"]), {})
+    assert (job.name, job.method.backbone, len(job.trainer["callbacks"])) == (
+        "sugarcane-finetune",
+        "resnet50.a1_in1k",
+        2,
+    )
 
 
 @pytest.mark.parametrize("method", ["probe", "small_cnn"])

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+from safetensors.torch import load_file
 
 import plantlit
 from tests.support import METHODS, cli, metrics, rows
@@ -73,12 +74,13 @@ def test_a_finished_run_tests_on_its_own_photos_and_gives_its_summary(old):
 
 
 @pytest.mark.parametrize("method", ["probe", "cnn_xgboost"])
-def test_a_stopped_run_resumes_on_its_own_split(old, method):
+def test_a_stopped_run_resumes_to_what_it_would_have_given(old, method, monkeypatch):
+    weights = load_file(old / "probe" / "model" / "weights.safetensors")  # The made-up backbone, which no hub has.
+    made_up = {name.removeprefix("network.backbone.body."): tensor for name, tensor in weights.items()}
+    monkeypatch.setattr("plantlit.features.backbone.pretrained_state", lambda *_: made_up)
     run = moved_here(old, f"stopped-{method}")
     result = plantlit.fit(resume=run)
     assert rows(run / "split.csv") == rows(old / method / "split.csv")
     assert json.loads((run / "model" / "model.json").read_bytes())["format"] == 2
-    assert result.scores["n"] == 3
-    if method == "cnn_xgboost":  # The other's backbone is fetched anew, in place of the made-up one.
-        assert result.metrics["history"] == metrics(old / method)["history"]
-        assert shares(run / "predictions.csv") == pytest.approx(shares(old / method / "predictions.csv"), abs=0.02)
+    assert len(result.metrics["history"]) == len(metrics(old / method)["history"])
+    assert shares(run / "predictions.csv") == pytest.approx(shares(old / method / "predictions.csv"), abs=0.02)

@@ -10,6 +10,7 @@ import pytest
 import torch
 import yaml
 from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import LambdaCallback
 from safetensors.torch import load_file
 
 from plantlit import DataModule, PlantlitError
@@ -53,15 +54,15 @@ def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tm
     assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
 
 
-def test_lightnings_own_step_limit_counts_an_epoch_twice_on_resuming(photos):
+def test_lightnings_own_step_limit_enters_a_finished_epoch_again_on_resuming(photos):
     """Why a resumed run has a `StepLimit`. Once this fails, that can go."""
-    epochs = []
-    for steps, checkpoint in ((2, None), (6, "last.ckpt")):
-        method, callbacks = SmallCnn(steps_per_epoch=2), [LastCheckpoint(".")]
-        trainer = Trainer(accelerator="cpu", max_steps=steps, callbacks=callbacks, logger=False)
-        trainer.fit(method, DataModule(photos, likeness_backbone=None, image_size=48), ckpt_path=checkpoint)
-        epochs.append(trainer.current_epoch)
-    assert epochs == [1, 4]
+    ended = []
+    for steps, checkpoint in ((2, None), (4, "last.ckpt")):
+        watch = LambdaCallback(on_train_epoch_end=lambda trainer, _: ended.append(trainer.global_step))
+        trainer = Trainer(accelerator="cpu", max_steps=steps, callbacks=[watch, LastCheckpoint(".")], logger=False)
+        data = DataModule(photos, likeness_backbone=None, image_size=48)
+        trainer.fit(SmallCnn(steps_per_epoch=2), data, ckpt_path=checkpoint)
+    assert ended == [2, 2, 4]
 
 
 def test_a_run_that_ran_out_of_patience_trains_no_further(photos, tmp_path):

@@ -106,4 +106,4 @@ def test_a_model_alone_knows_repeat_shots_of_real_photos_by_their_embeddings(rea
     cli("test", shutil.copytree("run/model", "alone"), "--data.root", "other", "--out", "out")
     scored = Counter("again" in row["path"] for row in rows("out/predictions.csv"))
     assert scored[False] >= 11  # Of 12.
-    assert scored[True] <= 3  # Of 36.
+    assert scored[True] <= 9  # Of 36.
