@@ -79,7 +79,7 @@ def main() -> None:
                     *photos,
                     "--out",
                     scratch / name,
-                    env={"PLANTLIT_CACHE": f"{cache}-other"},
+                    env={"PLANTLIT_CACHE": f"{cache}-other", "PYTHONPATH": str(given.against.absolute())},
                     cwd=given.against,
                 )
                 for name in ("other-cold", "other-warm")
