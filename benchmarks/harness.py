@@ -16,7 +16,7 @@ from PIL import Image
 from tabulate import tabulate
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc", "coffee", "deepweeds")
+SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc", "coffee", "deepweeds", "apple-field")
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
@@ -28,16 +28,25 @@ def options(description: str | None) -> argparse.ArgumentParser:
 
 
 def settings_of(given: argparse.Namespace, name: str) -> dict[str, object]:
-    """The data settings of a set as it is published. Of DeepWeeds, every sixth row of its table is used."""
+    """The data settings of a set as it is published. Of DeepWeeds and of the apples, about 3,000 rows are used."""
     root = given.data / name
     if name == "coffee":
         return {"root": root, "labels": root / "dataset.csv", "label_column": "predominant_stress"}
     if name == "deepweeds":
-        header, *lines = (root / "labels" / "labels.csv").read_text().splitlines()
-        given.out.mkdir(parents=True, exist_ok=True)
-        (table := given.out / "deepweeds.csv").write_text("\n".join([header, *lines[4::6]]))
-        return {"root": root, "labels": table, "label_column": "Species"}
+        rows = [(row["Filename"], row["Species"]) for row in read_rows(root / "labels" / "labels.csv")][4::6]
+        return {"root": root / "data", "labels": write_labels(given.out / "deepweeds.csv", rows)}
+    if name == "apple-field":
+        rows = [(row["image"], row["labels"]) for row in read_rows(root / "train.csv") if " " not in row["labels"]]
+        return {"root": root / "train_images", "labels": write_labels(given.out / "apple-field.csv", rows[:3000])}
     return {"root": root}
+
+
+def write_labels(table: Path, rows: Sequence[Sequence[str]]) -> Path:
+    """Each row has a path and a label, and perhaps a split."""
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("path", "label", "split")[: len(rows[0])], *rows])
+    return table.absolute()
 
 
 def photos_of(given: argparse.Namespace, name: str) -> list[object]:

@@ -21,6 +21,7 @@ from .features.moments import centre_and_spread as centre_and_spread
 from .features.network import LinearNetwork as LinearNetwork
 from .features.network import Network as Network
 from .files import atomic as atomic
+from .heads.kernel import KernelNetwork as KernelNetwork
 from .heads.ridge import fit_linear as fit_linear
 from .inference.predictor import Prediction as Prediction
 from .inference.predictor import Predictions as Predictions
@@ -29,6 +30,7 @@ from .inference.predictor import load as load
 from .run.model import save as save
 from .training.boosting import XGBoost as XGBoost
 from .training.datamodule import DataModule as DataModule
+from .training.held_out import fit_kernel as fit_kernel
 from .training.input import Input as Input
 from .training.method import Method as Method
 from .training.method import ranking as ranking

@@ -41,8 +41,8 @@ def main(arguments: list[str]) -> None:
     agreement = export(model, out, samples or _drawn(model.card.features.geometry), config.caller_isolates_leaf)
     kind = "photos" if samples else "drawn leaves (name real ones with --photos)"
     print(
-        f"Wrote {out}. Checked on {agreement.photos} {kind}: {agreement.same_label} have the run's label, and in "
-        f"fp32 the probabilities differ by at most {agreement.largest_difference:.1g}."
+        f"Wrote {out}. Checked on {agreement.photos} {kind}: {agreement.same_label} have the run's label, and "
+        f"the probabilities differ by at most {agreement.largest_difference:.1g}."
     )
 
 

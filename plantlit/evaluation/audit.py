@@ -15,14 +15,16 @@ from plantlit.data.dataset import Dataset, Photo
 from plantlit.data.leaks.apart import CONFLICT, LEAK, RELATED, keep_apart
 from plantlit.data.prepare import Survey
 from plantlit.data.splits import deal
-from plantlit.features.engine import Embeddings
-from plantlit.heads.ridge import fit_linear
+from plantlit.features.rows import Rows
+from plantlit.heads.kernel import looks, solve_kernel
 from plantlit.progress import progress
 from plantlit.tasks.task import Task
 
 Kind = Literal["leak", "conflict", "copy", "look_alike", "unreadable", "left_out", "mislabel", "shortcut", "rare_class"]
 
 _FOLDS = 5
+_STRENGTH = 0.3
+"""Ten times the usual, so that one wrong label does little to its neighbours."""
 _RARE = 0.2
 _LARGEST_SAMPLE = 4000
 
@@ -86,17 +88,18 @@ def balance_findings(photos: Sequence[Photo]) -> Iterator[Finding]:
             )
 
 
-def mislabel_findings(photos: Sequence[Photo], embeddings: Embeddings, task: Task, seed: int) -> list[Finding]:
+def mislabel_findings(photos: Sequence[Photo], embeddings: Rows, task: Task, seed: int) -> list[Finding]:
     """Photos that a head which never saw their group puts in another class, the surest first."""
-    labels, rows = task.encode(photos), torch.from_numpy(embeddings)
-    fold_of = deal(photos, 2 * _FOLDS, seed)
-    tenth = torch.tensor([fold_of[photo.group] for photo in photos])
-    probabilities = task.dense(labels)
-    for fold in progress(range(_FOLDS), "Checking labels", unit="fold"):
-        held, val = tenth % _FOLDS == fold, tenth == (fold + 1) % _FOLDS
-        if held.any() and val.any() and (train := ~held & ~val).any():
-            head = fit_linear((rows[train], labels[train]), (rows[val], labels[val]), task, (3.0, 1.0, 0.3))
-            probabilities[held] = task.link(head(rows[held]))
+    labels, fold_of = task.encode(photos), deal(photos, _FOLDS, seed)
+    folds = torch.tensor([fold_of[photo.group] for photo in photos])
+    if len(folds.unique()) < 2:
+        return []
+    scores = task.dense(labels)
+    for fold in progress(folds.unique(), "Checking labels", unit="fold"):
+        held, rest = (side.nonzero()[:, 0] for side in (folds == fold, folds != fold))
+        scores[held] = looks(solve_kernel(embeddings, labels, task, rest, [_STRENGTH]), embeddings, held)[0]
+    scores += task.offsets(scores, labels)
+    probabilities = task.link(scores / task.temperature(scores, labels))
     guess = task.answers(probabilities)
     margin = task.confidence(probabilities) - (probabilities * task.dense(labels)).sum(1)
     return [

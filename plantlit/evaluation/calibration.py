@@ -1,19 +1,49 @@
-"""What is settled on validation once the weights are fixed: the head, the temperature, and the two thresholds."""
+"""What is settled on validation once the weights are fixed: the head, the temperature, and the thresholds."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from plantlit.data.dataset import Photo
+from plantlit.errors import PlantlitError
 from plantlit.evaluation.metrics import sign_test
-from plantlit.inference.model import Decision, Head, Model
+from plantlit.inference.model import Decision, Head, strangeness
+from plantlit.tasks.task import Task
 
 _OWN_PHOTOS_KEPT = 0.98
 _BEYOND_NOISE = 0.05
 _STRAY = 3.0
 """In deviations of the logarithm, as the median gives them."""
 _LEAST_DEVIATION = 0.1
+
+
+@dataclass(frozen=True)
+class Caution:
+    """The settings of `fit` that say how hard it is for a photo to be `ok`."""
+
+    max_error: float = 0.01
+    doubt: float = 0.13
+    watcher: bool = True
+
+    def __post_init__(self) -> None:
+        if not 0 < self.max_error < 1:
+            raise PlantlitError(f"--max_error must be between 0 and 1, as in 0.01, not {self.max_error}.")
+        if not 0 <= self.doubt < 1:
+            raise PlantlitError(f"--doubt must be at least 0 and below 1, as in 0.1, not {self.doubt}.")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a model made of photos that it hadn't learnt from: its logits, and what its kernel's `look` gave."""
+
+    photos: Sequence[Photo]
+    logits: Tensor
+    scores: Tensor
+    distances: Tensor
 
 
 def choose_head(right: dict[Head, Tensor]) -> Head:
@@ -60,18 +90,25 @@ def most_distance(distances: Tensor) -> float:
     return max(float(distances.max()), float(distances.mean() + 2.5 * distances.std(correction=0)))
 
 
-@torch.no_grad()
-def decide(
-    model: Model, embeddings: Tensor, labels: Tensor, groups: int, max_error: float, head: Head | None
-) -> Decision:
-    """From the validation photos, which are in so many groups. `head` forces the choice, where the model has it."""
-    blocks = embeddings.split(1024)
-    logits = {name: torch.cat([model.logits(block.float(), name) for block in blocks]) for name in model.heads}
-    task = model.card.task
-    right = {name: task.right(scores, labels) for name, scores in logits.items()}
-    head = head if head in logits and head else choose_head(right)
-    temperature = task.temperature(logits[head], labels)
-    confidences = task.confidence(task.link(logits[head] / temperature))
-    confidence, supported = least_confidence(confidences, right[head], max_error, len(labels) / groups)
-    distance = most_distance(torch.cat([model.familiarity(block.float()) for block in blocks]))
-    return Decision(head, temperature, confidence, distance, max_error, max(max_error, supported))
+def most_strangeness(values: Tensor, doubt: float) -> float | None:
+    """The strangeness that all but the share `doubt` of photos like these stay within. None if they are too few."""
+    place = math.ceil((1 - doubt) * (len(values) + 1))
+    return float(values.kthvalue(place).values) if place <= len(values) else None
+
+
+def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> Decision:
+    targets = task.encode(evidence.photos)
+    temperature = task.temperature(evidence.logits, targets)
+    probabilities, distance = task.link(evidence.logits / temperature), most_distance(evidence.distances)
+    strange = strangeness(task, probabilities, evidence.scores, evidence.distances)
+    limit = most_strangeness(strange, caution.doubt)
+    usual = strange <= (math.inf if limit is None else limit)
+    confidence, supported = least_confidence(
+        task.confidence(probabilities)[usual],
+        task.right(probabilities, targets)[usual],
+        caution.max_error,
+        len(targets) / len({photo.group for photo in evidence.photos}),
+    )
+    return Decision(
+        head, temperature, confidence, distance, caution.max_error, max(caution.max_error, supported), limit
+    )

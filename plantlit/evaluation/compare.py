@@ -86,7 +86,7 @@ def cautions(runs: Sequence[Run]) -> list[str]:
 def _photos_per_second(folder: Path) -> float:
     """Timed here and now, without decoding, so that runs from different machines compare."""
     predictor = load(folder)
-    model, forward, device = predictor.model, predictor.embedder, predictor.model.familiarity.centre.device
+    model, forward, device = predictor.model, predictor.embedder, predictor.model.device
     pixels = np.random.default_rng(0).integers(
         256, size=(model.card.features.geometry.size,) * 2 + (3,), dtype=np.uint8
     )

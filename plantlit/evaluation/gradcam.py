@@ -4,6 +4,7 @@ Gradients are multiplied with the maps place by place. For a head that averages 
 for one that reads their deviations or their largest values, averaged gradients would lose that evidence.
 """
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,19 +31,30 @@ _GRID = 14
 
 def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
     """[14, 14], from 0 to 1, over the part of the input that the network looks at."""
-    taps: list[tuple[Tensor, Tensor, int]] = []
+    taps: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
 
     def watch(_module: nn.Module, _inputs: Any, output: Any, width: int) -> None:
         output = output[0] if isinstance(output, tuple) else output
-        taps.append((output, output.detach().clone(), width))
+        taps.append((output, output.detach().clone(), partial(as_maps, width=width)))
+
+    def watch_read(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
+        """These maps are far from zero everywhere, so only what stands out from the rest is evidence."""
+        if output.shape[1] <= len(pixels) / 16:
+            centred = (output - output.mean((1, 2), keepdim=True)).detach()
+            taps.append((output, centred, lambda maps: maps.movedim(3, 1)))
 
     # The two deepest stages of each backbone: the shallow ones show edges, whatever the class.
+    reading = [backbone for backbone in network.backbones() if backbone.pooling == "blocks"]
     watched = [
         (backbone.body.get_submodule(path), width)
         for backbone in network.backbones()
+        if backbone not in reading
         for path, width in zip(backbone.stage_paths[-2:], backbone.stage_widths[-2:], strict=True)
-    ] or [(part, part.out_channels) for part in network.modules() if isinstance(part, nn.Conv2d)][-1:]
+    ]
+    if not network.backbones():
+        watched = [(part, part.out_channels) for part in network.modules() if isinstance(part, nn.Conv2d)][-1:]
     hooks = [part.register_forward_hook(partial(watch, width=width)) for part, width in watched]
+    hooks += [backbone.read.register_forward_hook(watch_read) for backbone in reading]
     batch = as_batch([pixels]).to(next(network.parameters()).device).float().requires_grad_()
     try:
         with torch.enable_grad():
@@ -55,9 +67,9 @@ def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
         raise PlantlitError("This model's network has no backbone or convolution, so it has no map to explain.")
     gradients = torch.autograd.grad(margin, [output for output, _, _ in taps], allow_unused=True)
     total = torch.zeros(_GRID, _GRID)
-    for (_, maps, width), gradient in zip(taps, gradients, strict=True):
+    for (_, maps, laid_out), gradient in zip(taps, gradients, strict=True):
         if gradient is not None:
-            evidence = as_maps(maps * gradient, width).sum(1, keepdim=True).float().cpu()
+            evidence = laid_out(maps * gradient).sum(1, keepdim=True).float().cpu()
             resized = functional.interpolate(evidence, _GRID, mode="bilinear", antialias=True)[0, 0]
             total += resized * evidence.numel()
     return (total.relu() / total.max().clamp(min=1e-12)).numpy()

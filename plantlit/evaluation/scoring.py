@@ -1,7 +1,7 @@
 """A model's answers on labelled photos, and the scores that `metrics.json` gives for them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from plantlit.data.crop import Crop
 from plantlit.data.dataset import Photo
 from plantlit.evaluation import metrics
 from plantlit.evaluation.metrics import Floats, Indices
-from plantlit.features.engine import Embeddings
+from plantlit.features.rows import Rows, blocks
 from plantlit.files import write_csv
 from plantlit.inference.model import STATUSES, Model
 from plantlit.inference.predictor import Prediction, columns, predictions
@@ -31,7 +31,7 @@ class Answers:
     predictions: Sequence[Prediction]
 
     @classmethod
-    def of(cls, model: Model, photos: Sequence[Photo], embeddings: Embeddings) -> "Answers":
+    def of(cls, model: Model, photos: Sequence[Photo], embeddings: Rows) -> "Answers":
         return cls(model.card.task, photos, predictions(model, [photo.path for photo in photos], embeddings))
 
     @cached_property
@@ -92,25 +92,44 @@ def _tally(right: NDArray[np.bool_]) -> Scores:
     return {"n": len(right), "accuracy": float(right.mean()) if len(right) else None}
 
 
+@dataclass(frozen=True)
+class Scored:
+    """A model's answers on some photos, with the scores of each of its heads, and of each member of an ensemble."""
+
+    answers: Answers
+    heads: Scores
+    members: Scores
+
+
 @torch.no_grad()
-def score_model(model: Model, parts: dict[str, tuple[Answers, Embeddings]]) -> Scores:
-    """Each part's scores for the model as it predicts, for each of its heads, and for each member of an ensemble."""
-    task, device = model.card.task, model.familiarity.centre.device
-    found: Scores = {"classes": list(task.classes), "head": model.card.decision.head, "heads": defaultdict(dict)}
+def scored(model: Model, photos: Sequence[Photo], embeddings: Rows) -> Scored:
+    task, answers = model.card.task, Answers.of(model, photos, embeddings)
+    heads: dict[str, list[int]] = {head: [] for head in model.heads}
+    members: dict[tuple[str, float], list[int]] = defaultdict(list)
+    for block in (block.to(model.device) for block in blocks(embeddings)):
+        for head in model.heads:
+            heads[head] += task.answers(model.logits(block, head)).tolist()
+        for name, (weight, logits) in model.network.members(model.own(block)).items():
+            members[name, weight] += task.answers(logits).tolist()
+    return Scored(
+        answers,
+        {head: task.scores(answers.true, np.array(guesses, np.int64)) for head, guesses in heads.items()},
+        {
+            name: {"weight": weight, "scores": task.scores(answers.true, np.array(guesses, np.int64))}
+            for (name, weight), guesses in members.items()
+        },
+    )
+
+
+def score_model(model: Model, parts: Mapping[str, Scored]) -> Scores:
+    """The scores of `metrics.json`, on each part."""
+    found: Scores = {"classes": list(model.card.task.classes), "head": model.card.decision.head}
+    found["heads"] = {head: {name: part.heads[head] for name, part in parts.items()} for head in model.heads}
     members: Scores = defaultdict(dict)
-    for part, (answers, embeddings) in parts.items():
-        found[part] = answers.scores(model.card.crop)
-        guesses: dict[tuple[bool, str], list[int]] = {(False, head): [] for head in model.heads}
-        for start in range(0, len(embeddings), 1024):
-            block = torch.from_numpy(embeddings[start : start + 1024]).to(device).float()
-            for head in model.heads:
-                guesses[False, head] += task.answers(model.logits(block, head)).tolist()
-            for name, (weight, logits) in model.network.members(block).items():
-                members[name]["weight"] = weight
-                guesses.setdefault((True, name), []).extend(task.answers(logits).tolist())
-        for (is_member, name), guessed in guesses.items():
-            section = members if is_member else found["heads"]
-            section[name][part] = task.scores(answers.true, np.array(guessed, np.int64))
+    for name, part in parts.items():
+        found[name] = part.answers.scores(model.card.crop)
+        for member, own in part.members.items():
+            members[member] |= {"weight": own["weight"], name: own["scores"]}
     return found | ({"members": members} if members else {})
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import timm
 import torch
 import torchvision
+from timm.models.convnext import ConvNeXt
 from torch import Tensor, nn
 
 from plantlit.errors import PlantlitError
@@ -17,8 +18,9 @@ from plantlit.features.depthwise import speed_up_depthwise
 from plantlit.features.weights import TORCHVISION, Credit, Uninitialised, check_name, pretrained_state, weights_credit
 
 DEFAULT_BACKBONE = "convnext_tiny.fb_in22k"
-Pooling = Literal["stages", "pooled", "both"]
+Pooling = Literal["blocks", "stages", "pooled", "both"]
 
+_Pool = Callable[[Tensor], Tensor]
 _STAGES = 4
 _EVERY = 3
 
@@ -34,6 +36,11 @@ class Frozen:
     name: str = DEFAULT_BACKBONE
     pooling: Pooling = "stages"
 
+    @property
+    def size(self) -> int:
+        """The side that suits it. Read by blocks, the default backbone loses nothing on fewer pixels."""
+        return 192 if (self.name, self.pooling) == (DEFAULT_BACKBONE, "blocks") else 224
+
 
 class Backbone(nn.Module):
     """A network without its classifier, with its own normalisation inside.
@@ -43,6 +50,7 @@ class Backbone(nn.Module):
         size: The side of its input.
         pooling: `stages` gives each channel's mean and deviation after every stage, and after every third block of a
             long stage. `pooled` gives what the network's own classifier would get. `both` gives them in that order.
+            `blocks` looks inside a ConvNeXt's blocks, and is `stages` for any other network.
         pretrained: Leave it false inside a `Network`: a fit then loads the weights, and opening a saved model downloads
             nothing.
     """
@@ -53,7 +61,7 @@ class Backbone(nn.Module):
     def __init__(self, name: str, size: int, pooling: Pooling = "stages", pretrained: bool = False) -> None:
         super().__init__()
         check_name(name)
-        self.name, self.size, self.pooling = name, size, pooling
+        self.name, self.size = name, size
         with Uninitialised() if pretrained else nullcontext():
             self.body, stages, (mean, deviation) = _torchvision(name) if name in TORCHVISION else _timm(name, size)
         if pretrained:
@@ -72,7 +80,27 @@ class Backbone(nn.Module):
             module.register_forward_hook(partial(_tap, stage, width))
             tapped += width * (len(inner) + 1)
         self.pooled_width: int = TORCHVISION[name].width if name in TORCHVISION else self.body.head_hidden_size
+        self.frozen = Frozen(name, pooling)
+        self.pooling = pooling = "stages" if pooling == "blocks" and not isinstance(self.body, ConvNeXt) else pooling
         self.width = 2 * tapped * (pooling != "pooled") + self.pooled_width * (pooling != "stages")
+        if pooling == "blocks":
+            self.read = nn.Identity()
+            self.width = self._tap_blocks()
+
+    def _tap_blocks(self) -> int:
+        """Every block gives the mean of its normalised input. Some give the strength of their hidden units too.
+
+        Those units each answer to one pattern, so they notice a few small lesions that a mean would dilute.
+        """
+        blocks, width = [block for stage in self.body.stages for block in stage.blocks], 0
+        deep = {*range(2, 2 * len(blocks) // 3, 2), len(blocks) - len(self.body.stages[-1].blocks)}
+        for number, block in enumerate(blocks):
+            block.norm.register_forward_hook(partial(_tap_inside, _mean, block.use_conv_mlp))
+            width += len(block.norm.weight)
+            if number in deep:
+                block.mlp.act.register_forward_hook(partial(_tap_inside, _strength, block.use_conv_mlp))
+                width += len(block.mlp.fc1.weight)
+        return width
 
     def load_pretrained(self) -> None:
         state = pretrained_state(self.name, self.size)
@@ -87,12 +115,15 @@ class Backbone(nn.Module):
         if self.pooling == "pooled":
             return self.pooled(pixels)
         parts: list[Tensor] = []
+        if self.pooling == "blocks":
+            self._run(pixels, inside=lambda pool, maps: parts.append(pool(self.read(maps.float().view_as(maps)))))
+            return torch.cat(parts, 1)
         pooled = self._run(pixels, lambda _, maps: parts.extend(_moments(maps)))
         return torch.cat([*parts, pooled.float()] if self.pooling == "both" else parts, 1)
 
     def pooled(self, pixels: Tensor) -> Tensor:
         """[batch, pooled_width], whatever the pooling."""
-        return self._run(pixels, lambda *_: None)
+        return self._run(pixels)
 
     def stage_maps(self, pixels: Tensor) -> list[Tensor]:
         """Each stage's output, [batch, channels, height, width]."""
@@ -113,17 +144,38 @@ class Backbone(nn.Module):
             weight.requires_grad_(weight in used and weight not in early)
         self.train(training)
 
-    def _run(self, pixels: Tensor, visit: Callable[[int | None, Tensor], object]) -> Tensor:
-        _call.visit = visit
+    def _run(
+        self,
+        pixels: Tensor,
+        visit: Callable[[int | None, Tensor], object] | None = None,
+        inside: Callable[[_Pool, Tensor], object] | None = None,
+    ) -> Tensor:
+        _call.visit, _call.inside = visit, inside
         try:
             return self.body((pixels - self.mean) / self.deviation)  # type: ignore[no-any-return]
         finally:
-            _call.visit = None
+            _call.visit = _call.inside = None
 
 
 def _tap(stage: int | None, width: int, _module: nn.Module, _inputs: Any, output: Any) -> None:
     if visit := getattr(_call, "visit", None):
         visit(stage, as_maps(output[0] if isinstance(output, tuple) else output, width))
+
+
+def _tap_inside(pool: _Pool, channels_first: bool, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
+    """Hands on [batch, rows, columns, channels]."""
+    if inside := getattr(_call, "inside", None):
+        inside(pool, output.permute(0, 2, 3, 1) if channels_first else output)
+
+
+def _mean(maps: Tensor) -> Tensor:
+    places = maps.flatten(1, 2)
+    with torch.autocast(maps.device.type, enabled=False):  # As a product, it is five times as fast in ONNX Runtime.
+        return (places.new_full((1, places.shape[1]), 1 / places.shape[1]) @ places)[:, 0]
+
+
+def _strength(maps: Tensor) -> Tensor:
+    return (_mean(maps * maps).clamp(min=1e-12).sqrt() + 0.02).log()
 
 
 def as_maps(output: Tensor, width: int) -> Tensor:

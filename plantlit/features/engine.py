@@ -1,21 +1,23 @@
 """The engine: running features' modules over photos, as fast as a device allows."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from plantlit.data.photos.geometry import Pixels
 from plantlit.features.prepacked import prepacked
+from plantlit.features.quantised import GRAPH, int8_graph, session, worth_quantising
+from plantlit.features.rows import Embeddings
 from plantlit.machine import chunks, cores, threaded
 
 A = TypeVar("A")
-Embeddings = NDArray[np.float16]
 
 _CPU_BATCH, _GPU_BATCH = 4, 64
 _LARGEST = float(np.finfo(np.float16).max)
@@ -38,35 +40,50 @@ def has_bf16(device: torch.device) -> bool:
 
 @dataclass(frozen=True)
 class Engine:
-    """torch, on one device and in one number format."""
+    """A device, and the number formats to use on it."""
 
     device: torch.device
     bf16: bool
+    int8: bool = False
+    """For frozen backbones, by ONNX Runtime. All else runs in torch."""
 
     @classmethod
-    def on(cls, device: torch.device | None = None, allow_bf16: bool = True) -> "Engine":
+    def on(cls, device: torch.device | None = None, allow_bf16: bool = True, allow_int8: bool = True) -> "Engine":
         """By default, on the best device that there is."""
         if device is None and torch.cuda.is_available():
             device = torch.device("cuda", torch.cuda.current_device())
         device = device or torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-        return cls(device, allow_bf16 and has_bf16(device))
+        return cls(device, allow_bf16 and has_bf16(device), allow_int8 and device.type == "cpu")
 
     @property
     def key(self) -> tuple[object, ...]:
         """All of it that shapes an embedding."""
-        return self.device.type, self.bf16
+        return self.device.type, self.bf16, self.int8 and GRAPH
 
     def load(self, modules: Sequence[nn.Module]) -> "Embedder":
         """It moves the modules to the device, and puts them in evaluation mode."""
         ready = [module.to(self.device, memory_format=torch.channels_last).eval() for module in modules]  # type: ignore[call-overload]
-        return Embedder(self, list(map(prepacked, ready)) if self.bf16 and self.device.type == "cpu" else ready)
+        return Embedder(self, ready)
+
+    def graph_of(self, module: nn.Module) -> bytes | None:
+        """The graph that runs in a module's place, if any does."""
+        return int8_graph(module) if self.int8 and worth_quantising(module) else None
+
+    def runner(self, module: nn.Module) -> Callable[[Tensor], Tensor]:
+        if (graph := self.graph_of(module)) is None:
+            return prepacked(module) if self.bf16 and self.device.type == "cpu" else module
+        run = session(graph).run
+        return lambda batch: torch.stack(
+            [torch.from_numpy(run(None, {"pixels": photo})[0]) for photo in batch.permute(0, 2, 3, 1).numpy()]
+        )
 
 
 class Embedder:
     """Embeds a stream of photos: the outputs of some modules, side by side."""
 
     def __init__(self, engine: Engine, modules: Sequence[nn.Module]) -> None:
-        self._modules, self._device, self._bf16 = modules, engine.device, engine.bf16
+        self._device, self._bf16, self._preparing = engine.device, engine.bf16, threading.Lock()
+        self._runners = cache(lambda: list(map(engine.runner, modules)))  # A warm cache never needs them.
 
     def __call__(self, items: Iterable[A], load: Callable[[A], Pixels | None]) -> Iterator[tuple[A, Embeddings | None]]:
         """Each item with its embedding, in order; None where `load` gave no pixels."""
@@ -96,8 +113,10 @@ class Embedder:
         pixels = [picture for _, picture in loaded if picture is not None]
         if not pixels:
             return [(item, None) for item, _ in loaded]
+        with self._preparing:
+            runners = self._runners()
         with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bf16):
             batch = as_batch(pixels).to(self._device)
-            joined = torch.cat([module(batch).float() for module in self._modules], 1)
+            joined = torch.cat([runner(batch).float() for runner in runners], 1)
         rows = iter(joined.clamp(-_LARGEST, _LARGEST).half().cpu().numpy())
         return [(item, None if picture is None else next(rows)) for item, picture in loaded]

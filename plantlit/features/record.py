@@ -30,13 +30,19 @@ class Features:
     augmentation: Sequence[Mapping[str, Any]] = ()
 
     @classmethod
+    def default(cls, backbone: str) -> "Features":
+        """Those of the default method. Repeat shots are found by the same, so that a fit embeds a photo once."""
+        frozen = Frozen(backbone, "blocks")
+        return cls(Geometry(frozen.size), (frozen,))
+
+    @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Features":
         backbones = tuple(Frozen(**backbone) for backbone in saved["backbones"])
         return cls(Geometry(**saved["geometry"]), backbones, saved["views"], saved["augmentation"])
 
     def parts_of(self, network: Network) -> list[nn.Module]:
         """The modules of a network whose outputs, side by side, are these features. Each is cached on its own."""
-        held = {Frozen(backbone.name, backbone.pooling): backbone for backbone in network.backbones()}
+        held = {backbone.frozen: backbone for backbone in network.backbones()}
         if missing := [frozen for frozen in self.backbones if frozen not in held]:
             raise PlantlitError(f"The method's input names {missing[0]}, but its network holds no such Backbone.")
         return [held[frozen] for frozen in self.backbones] or [_Embedding(network)]

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 
 from plantlit.errors import PlantlitError
-from plantlit.features.moments import centre_and_spread
-from plantlit.heads.ridge import Labelled
+from plantlit.features.moments import contrasts
+from plantlit.features.rows import Rows, blocks
 from plantlit.heads.trees import Boosted
 from plantlit.machine import machine_cores
 from plantlit.tasks.task import Task
@@ -32,20 +32,23 @@ class Boosting:
 
     def fit(
         self,
-        train: Labelled,
-        val: Labelled,
+        train: tuple[Rows, Tensor],
+        val: tuple[Rows, Tensor],
         task: Task,
         weights: Tensor,
         seed: int,
         beside: Callable[[Tensor], Tensor] | None = None,
     ) -> Boosted:
         """`weights` are the training photos'. `beside` gives the logits that the trees will be added to, if any."""
-        columns = telling_columns(*train, self.columns)
+        columns = telling_columns(train[0], task.dense(train[1]), self.columns)
         arrays = {"train_weights": weights}
         for name, (embeddings, targets) in (("train", train), ("val", val)):
-            arrays |= {name: embeddings[:, columns], f"{name}_labels": targets}
+            arrays |= {
+                name: torch.cat([block[:, columns].half() for block in blocks(embeddings)]),
+                f"{name}_labels": targets,
+            }
             if beside:
-                arrays[f"{name}_margin"] = torch.cat([beside(block.float()) for block in embeddings.split(1024)])
+                arrays[f"{name}_margin"] = torch.cat([beside(block) for block in blocks(embeddings)])
         parameters = {
             "max_bin": 32,
             "subsample": 0.8,
@@ -60,11 +63,10 @@ class Boosting:
         return Boosted(**grow_trees(arrays, settings | {"columns": columns.tolist()}))
 
 
-def telling_columns(embeddings: Tensor, labels: Tensor, count: int) -> Tensor:
+def telling_columns(embeddings: Rows, members: Tensor, count: int) -> Tensor:
     """The columns in which a class's mean lies furthest from the overall mean, taken from each class in turn."""
-    centre, spread = centre_and_spread(embeddings)
-    means = torch.stack([centre_and_spread(embeddings[labels == label])[0] for label in labels.unique()])
-    places = ((means - centre) / spread).abs().argsort(dim=1, descending=True, stable=True).argsort(1)
+    means = contrasts(embeddings, members)[2][members.any(0)]
+    places = means.abs().argsort(dim=1, descending=True, stable=True).argsort(1)
     return places.amin(0).argsort(stable=True)[:count].sort().values
 
 

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from plantlit.features.moments import BLOCK, centre_and_spread
+from plantlit.features.moments import centre_and_spread
 from plantlit.features.network import LinearNetwork
 from plantlit.tasks.single_label import SingleLabel
 from plantlit.tasks.task import Task
 
 STRENGTHS = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _SAMPLE = 2000
+_BLOCK = 4096
 
 Labelled = tuple[Tensor, Tensor]
 """Embeddings, [photos, width], and their targets."""
@@ -27,7 +28,7 @@ class LinearHead:
     strength: float
 
     def __call__(self, embeddings: Tensor) -> Tensor:
-        blocks = ((block.float() - self.centre) / self.spread for block in embeddings.split(BLOCK))
+        blocks = ((block.float() - self.centre) / self.spread for block in embeddings.split(_BLOCK))
         return torch.cat([functional.linear(block, self.weight, self.bias) for block in blocks])
 
     def copy_to(self, network: LinearNetwork) -> None:
@@ -53,7 +54,7 @@ def fit_linear(
         gram, right, lift = points @ points.T, targets - prior, points.T
     else:
         gram, right, lift = torch.zeros(width, width), torch.zeros(width, targets.shape[1]), None
-        for block, wanted in zip(embeddings.split(BLOCK), targets.split(BLOCK), strict=True):
+        for block, wanted in zip(embeddings.split(_BLOCK), targets.split(_BLOCK), strict=True):
             points = (block.float() - centre) / spread
             gram.addmm_(points.T, points)
             right.addmm_(points.T, wanted - prior)
@@ -69,7 +70,7 @@ def fit_linear(
         weight = (solution if lift is None else lift @ solution).T
         # A photo's residual, over one minus its leverage, is what it would have had if it had been left out.
         norms = torch.linalg.solve_triangular(factor, probes, upper=False).square().sum(0)
-        kept = 1 - norms if lift is None else strength * count * norms
+        kept = (1 - norms if lift is None else strength * count * norms) - 1 / count
         residuals = targets[sample] - functional.linear(sampled, weight, prior)
         # Least squares alone starves rare classes.
         bias = prior + task.offsets(targets[sample] - residuals / kept.clamp(min=1e-4)[:, None], labels[sample])

@@ -1,22 +1,27 @@
 """One ONNX file for a whole model, checked against the model before it is kept."""
 
 import json
-import logging
-import warnings
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-import onnxruntime
 import torch
+from onnx import ModelProto, load_from_string
+from onnx.compose import add_prefix_graph
+from onnx.helper import make_node, set_model_props
+from torch import Tensor, nn
 
 from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
+from plantlit.features.backbone import Backbone
+from plantlit.features.engine import Engine
+from plantlit.features.quantised import exported, session
 from plantlit.files import atomic
 from plantlit.inference.model import STATUSES, Model
-from plantlit.inference.predictor import Predictor, predictions
-from plantlit.machine import chunks
+from plantlit.inference.predictor import Prediction, predictions
+from plantlit.machine import chunks, cores
 from plantlit.progress import progress
 
 _TOLERANCE = 0.02
@@ -37,21 +42,7 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
             f"This model's HSV step ({card.features.geometry.leaf}) can't go in an ONNX graph; pass "
             "--caller_isolates_leaf true if your program does that step, or fit with --model.leaf null."
         )
-    model = model.cpu().eval()
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
-            model,
-            (torch.from_numpy(np.stack([samples[0]] * 2)),),
-            input_names=["pixels"],
-            output_names=["probabilities", "status"],
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
-            dynamo=True,
-            verbose=False,
-        )
-    assert program is not None
-    for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    graph = _graph(model.cpu().eval(), samples[0])
     metadata = {
         "classes": card.task.classes,
         "statuses": STATUSES,
@@ -59,32 +50,73 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
         "synthetic": card.crop.synthetic,
         "ok_error": card.decision.ok_error,
     }
-    program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
-    program.model.metadata_props["resize"] = json.dumps("bicubic")
+    set_model_props(graph, {key: json.dumps(value) for key, value in (metadata | {"resize": "bicubic"}).items()})
+    content = graph.SerializeToString()
+    agreement = _check(model, content, samples)
     with atomic(out) as scratch:
-        program.save(scratch, external_data=False)
-        return _check(model, scratch, samples)
+        scratch.write_bytes(content)
+    return agreement
 
 
-def _check(model: Model, file: Path, samples: Sequence[Pixels]) -> Agreement:
-    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
-    differences, labels, statuses = [], list[str](), []
-    for batch in chunks(progress(samples, "Checking", len(samples)), 5):
-        probabilities, status = session.run(None, {"pixels": np.stack(batch)})
-        with torch.no_grad():
-            ours, our_status = (output.numpy() for output in model(torch.from_numpy(np.stack(batch))))
-        differences += list(np.abs(probabilities - ours).max(1))
-        labels += map(model.card.task.label, model.card.task.answers(torch.from_numpy(probabilities)))
-        statuses += list(status == our_status)
+def _exact(model: Model) -> Engine:
+    """What an export computes with."""
+    return Engine(torch.device("cpu"), False, model.card.int8)
+
+
+class _AroundGraphs(nn.Module):
+    """A model, but for the parts that run as int8 graphs: their outputs are inputs here."""
+
+    def __init__(self, model: Model, given: Sequence[bool]) -> None:
+        super().__init__()
+        self.model, self.parts, self.given = model, nn.ModuleList(model.parts), given
+
+    def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, Tensor]:
+        ready, pixels = iter(outputs), pixels.permute(0, 3, 1, 2)
+        parts = [next(ready) if given else part(pixels) for part, given in zip(self.parts, self.given, strict=True)]
+        return self.model.judge(torch.cat(parts, 1))
+
+
+def _graph(model: Model, sample: Pixels) -> ModelProto:
+    graphs = [_exact(model).graph_of(part) for part in model.parts]
+    inner = {
+        f"part{at}": (graph, part) for at, (graph, part) in enumerate(zip(graphs, model.parts, strict=True)) if graph
+    }
+    batch = {0: torch.export.Dim("batch")}
+    whole = exported(
+        _AroundGraphs(model, [graph is not None for graph in graphs]),
+        torch.from_numpy(np.stack([sample] * 2)),
+        *(torch.zeros(2, cast(Backbone, part).width) for _, part in inner.values()),
+        input_names=["pixels", *inner],
+        output_names=["probabilities", "status"],
+        dynamic_shapes=(batch, (batch,) * len(inner))[: 1 + bool(inner)],
+    )
+    del whole.graph.input[1:]
+    for name, (graph, _) in inner.items():  # A photo at a time, so that none depends on its batch.
+        body = add_prefix_graph(load_from_string(graph).graph, f"{name}.")
+        whole.graph.node.insert(0, make_node("Scan", ["pixels"], [name], body=body, num_scan_inputs=1))
+    return whole
+
+
+def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
+    run, card = session(content, cores()).run, model.card
+    batches = chunks(progress(samples, "Checking", len(samples)), 5)
+    shares, statuses = map(np.concatenate, zip(*(run(None, {"pixels": np.stack(b)}) for b in batches), strict=True))
+
+    def by(engine: Engine) -> list[Prediction]:
+        rows = [row for _, row in engine.load(model.to(engine.device).parts)(samples, lambda pixels: pixels)]
+        return predictions(model, [""] * len(samples), np.array(rows))
+
+    ours = by(_exact(model))
+    differences = np.abs(shares - [list(found.probabilities.values()) for found in ours]).max(1)
+    same = np.array([STATUSES[status] == found.status for status, found in zip(statuses, ours, strict=True)])
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
-    wrong = sum(not (gap <= _TOLERANCE and same) for gap, same in zip(differences, statuses, strict=True))
-    if wrong > len(samples) // 50:
+    if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(samples) // 50:
         raise PlantlitError(
             f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
             "in probability), so it wasn't written."
         )
     # The labels are counted against what `predict` gives, which may compute in bf16.
-    embedded = np.array([row for _, row in Predictor(model).embedder(samples, lambda pixels: pixels)])
-    found = predictions(model, [""] * len(samples), embedded)
-    same = sum(prediction.label == label for prediction, label in zip(found, labels, strict=True))
-    return Agreement(len(samples), same, float(max(differences)))
+    ours = ours if model.engine() == _exact(model) else by(model.engine())
+    labels = map(card.task.label, card.task.answers(torch.from_numpy(shares)))
+    agreeing = sum(found.label == label for found, label in zip(ours, labels, strict=True))
+    return Agreement(len(samples), agreeing, float(max(differences)))

@@ -3,6 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
+
+from plantlit.heads.kernel import Kernel
+
 FORMAT = 2
 Saved = dict[str, Any]
 
@@ -12,6 +17,15 @@ def migrated(saved: Saved) -> Saved:
     for number in range(saved["format"], FORMAT):
         saved = _STEPS[number](saved)
     return saved
+
+
+def migrated_tensors(tensors: dict[str, Tensor], written: int, classes: int) -> dict[str, Tensor]:
+    """Those of a `weights.safetensors` that was `written` in some format."""
+    if written > 1:
+        return tensors
+    count, width = tensors["familiarity.references"].shape  # It measured distance alone, on every column.
+    kernel = Kernel(classes).having(columns=torch.arange(width), weight=torch.zeros(count, classes))
+    return kernel.state_dict(prefix="familiarity.") | tensors
 
 
 def _from_1(saved: Saved) -> Saved:
@@ -27,6 +41,8 @@ def _from_1(saved: Saved) -> Saved:
         "features": {"geometry": saved["geometry"], "backbones": backbones, "views": 1, "augmentation": []},
         "network": {"class": name, "package": "plantlit" if ours else None, "arguments": arguments},
         "decision": decision,
+        "int8": False,
+        "watcher": None,
     }
 
 

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor, nn
 
 from plantlit.data.crop import Crop
+from plantlit.features.backbone import Backbone
+from plantlit.features.engine import Engine
 from plantlit.features.network import Network
 from plantlit.features.record import Features
+from plantlit.features.weights import Credit
+from plantlit.heads.kernel import Kernel
 from plantlit.heads.trees import Boosted, Trees
-from plantlit.inference.familiarity import Familiarity
 from plantlit.tasks.task import Task
 
 Head = Literal["network", "xgboost", "sum"]
@@ -31,6 +34,9 @@ class Decision:
     max_error: float = 0.01
     ok_error: float | None = None
     """The error rate among `ok` photos that validation supports: `max_error`, or more. None if that isn't known."""
+    most_strangeness: float | None = None
+    learnt_validation: bool = False
+    """Whether the head learnt from the validation photos too. Then all this was settled by cross-validation."""
 
     @property
     def promise(self) -> str:
@@ -56,43 +62,90 @@ class Card:
     crop: Crop = field(default_factory=Crop)
     label_map: Mapping[str, str | None] = field(default_factory=dict)
     allow_bf16: bool = True
+    int8: bool = False
     decision: Decision = field(default_factory=Decision)
 
 
-class Model(nn.Module):
-    """Features, a head and a task. The head is the network's own, the trees, or their sum."""
+def strangeness(task: Task, probabilities: Tensor, scores: Tensor, distances: Tensor) -> Tensor:
+    """How unlike its answer's class a photo is: by how far a kernel's raw scores miss that answer, and by distance."""
+    return torch.linalg.vector_norm(scores - task.dense(task.answers(probabilities)), dim=1) * distances.square()  # type: ignore[no-any-return]
 
-    def __init__(self, card: Card, network: Network, boosted: Boosted | None, familiarity: Familiarity) -> None:
+
+class Model(nn.Module):
+    """Features, a head and a task. The head is the network's own, the trees, or their sum.
+
+    Args:
+        familiarity: Tells known photos from strangers, unless the network's own head is a kernel.
+        watcher: The backbone that `familiarity` reads, if not the network. Its output ends the model's embedding.
+    """
+
+    def __init__(
+        self,
+        card: Card,
+        network: Network,
+        boosted: Boosted | None,
+        familiarity: Kernel | None = None,
+        watcher: Backbone | None = None,
+    ) -> None:
         super().__init__()
-        self.card, self.network, self.boosted, self.familiarity = card, network, boosted, familiarity
-        self.trees = nn.ModuleDict()
+        self.card, self.network, self.boosted = card, network, boosted
+        self.familiarity, self.watcher, self.trees = familiarity, watcher, nn.ModuleDict()
         self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self._kernel.centre.device
+
+    @property
+    def _kernel(self) -> Kernel:
+        return self.familiarity or cast(Kernel, self.network.head)
+
+    @property
+    def parts(self) -> list[nn.Module]:
+        """Their outputs, side by side, are the model's embedding."""
+        return [*self.card.features.parts_of(self.network), *filter(None, [self.watcher])]
+
+    @property
+    def credits(self) -> list[Credit]:
+        return list(dict.fromkeys(part.credit for part in self.modules() if isinstance(part, Backbone)))
 
     @property
     def heads(self) -> tuple[Head, ...]:
         return ("network", "xgboost", "sum") if self.boosted else ("network",)
 
+    def engine(self, device: torch.device | None = None) -> Engine:
+        """As near as a device allows to the one that the model was fitted with."""
+        return Engine.on(device, self.card.allow_bf16, self.card.int8)
+
+    def own(self, embeddings: Tensor) -> Tensor:
+        """The network's part of the model's embeddings."""
+        return embeddings[:, : -self.watcher.width] if self.watcher else embeddings
+
     def logits(self, embeddings: Tensor, head: Head) -> Tensor:
         """Before calibration."""
         if head == "xgboost":
             return self.trees_of(head)(embeddings)  # type: ignore[no-any-return]
-        logits = self.network.classify(embeddings).float()
+        logits = self.network.classify(self.own(embeddings)).float()
         return logits + self.trees_of(head)(embeddings) if head == "sum" else logits
 
     def trees_of(self, head: Head) -> nn.Module:
         """Parsed on first use: most models predict without them."""
         name = "residual" if head == "sum" and self.boosted and self.boosted.residual else "alone"
         if name not in self.trees:
-            self.trees[name] = Trees(getattr(self.boosted, name)).to(self.familiarity.centre.device)
+            self.trees[name] = Trees(getattr(self.boosted, name)).to(self.device)
         return self.trees[name]
+
+    def look(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """The kernel's raw scores, and each photo's distance from the nearest that it keeps."""
+        return self._kernel.look(embeddings[:, -self.watcher.width :] if self.watcher else embeddings)
 
     def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Calibrated probabilities, [batch, classes], and each photo's index into `STATUSES`."""
-        decision, task = self.card.decision, self.card.task
-        probabilities = task.link(self.logits(embeddings, decision.head) / decision.temperature)
-        uncertain = (task.confidence(probabilities) < decision.least_confidence).long()
-        return probabilities, torch.where(self.familiarity(embeddings) > decision.most_distance, 2, uncertain)
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """`judge`, from uint8 [batch, size, size, 3]."""
-        return self.judge(self.network.embed(pixels.permute(0, 3, 1, 2)))
+        decision, task, (scores, distances) = self.card.decision, self.card.task, self.look(embeddings)
+        at_hand = self.familiarity is None and decision.head == "network"
+        logits = self._kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)
+        probabilities = task.link(logits / decision.temperature)
+        uncertain = task.confidence(probabilities) < decision.least_confidence
+        if decision.most_strangeness is not None:
+            uncertain = uncertain | (strangeness(task, probabilities, scores, distances) > decision.most_strangeness)
+        return probabilities, torch.where(distances > decision.most_distance, 2, uncertain.long())

@@ -10,8 +10,8 @@ import torch
 
 from plantlit.data.photos.decode import Source, UnreadableError
 from plantlit.data.photos.geometry import Pixels
-from plantlit.features.engine import Embeddings, Engine
 from plantlit.features.network import Network
+from plantlit.features.rows import Rows, blocks
 from plantlit.inference.inputs import Photos, named_photos
 from plantlit.inference.model import STATUSES, Model, Status
 from plantlit.inference.saved import load_model
@@ -59,12 +59,11 @@ def columns(task: Task) -> list[str]:
     return ["path", "label", "confidence", "status", *task.columns]
 
 
-def predictions(model: Model, paths: Iterable[str], embeddings: Embeddings) -> list[Prediction]:
+def predictions(model: Model, paths: Iterable[str], embeddings: Rows) -> list[Prediction]:
     task, found, names = model.card.task, list[Prediction](), iter(paths)
-    for start in range(0, len(embeddings), 1024):
+    for block in blocks(embeddings):
         with torch.no_grad():
-            block = torch.from_numpy(embeddings[start : start + 1024]).to(model.familiarity.centre.device).float()
-            shares, statuses = model.judge(block)
+            shares, statuses = model.judge(block.to(model.device))
         judged = (values.tolist() for values in (task.answers(shares), task.confidence(shares), statuses, shares))
         for answer, confidence, status, row in zip(*judged, strict=True):
             probabilities = dict(zip(task.classes, row, strict=True))
@@ -83,9 +82,9 @@ def unfamiliar_warning(unfamiliar: int, total: int) -> str | None:
 
 class Predictor:
     def __init__(self, model: Model, device: torch.device | None = None) -> None:
-        engine = Engine.on(device, model.card.allow_bf16)
+        engine = model.engine(device)
         self.model, self.classes = model.to(engine.device), list(model.card.task.classes)
-        self.embedder = engine.load(model.card.features.parts_of(model.network))
+        self.embedder = engine.load(model.parts)
 
     def predict(self, paths: Photos) -> Predictions:
         """One prediction for each photo, in order: a file, those below a folder, bytes, a PIL image or an array."""

@@ -15,13 +15,14 @@ from safetensors import SafetensorError
 from plantlit import registry
 from plantlit.data.crop import Crop
 from plantlit.errors import PlantlitError
+from plantlit.features.backbone import Backbone
 from plantlit.features.network import Network
 from plantlit.features.record import Features
 from plantlit.features.weights import Uninitialised
 from plantlit.files import atomic, read_json, write_json
+from plantlit.heads.kernel import Kernel, KernelNetwork
 from plantlit.heads.trees import Boosted
-from plantlit.inference.familiarity import Familiarity
-from plantlit.inference.migrations import FORMAT, migrated
+from plantlit.inference.migrations import FORMAT, migrated, migrated_tensors
 from plantlit.inference.model import Card, Decision, Model
 from plantlit.tasks.kinds import KINDS
 
@@ -33,7 +34,8 @@ def save_model(model: Model, folder: Path, beside: Mapping[str, bytes]) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise PlantlitError(f"{folder} isn't empty; choose another folder for the model.")
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
-    tensors["familiarity.references"] = tensors["familiarity.references"].half()
+    references = "familiarity.references" if model.familiarity else "network.head.references"
+    tensors[references] = tensors[references].half()
     network, task = type(model.network), asdict(model.card.task)
     plugin = registry.plugin_of("networks", network)
     trees = {name: source for name, source in asdict(model.boosted).items() if source} if model.boosted else {}
@@ -49,7 +51,8 @@ def save_model(model: Model, folder: Path, beside: Mapping[str, bytes]) -> None:
             "arguments": model.network.arguments,
         },
         "trees": sorted(trees),
-        "pretrained": [asdict(backbone.credit) for backbone in model.network.backbones()],
+        "watcher": model.watcher and asdict(model.watcher.frozen),
+        "pretrained": list(map(asdict, model.credits)),
     }
     # Written by us, not by safetensors, so that a full disk is an OSError and the files get the usual mode.
     files = {_TREE_FILES[name]: source.encode() for name, source in trees.items()}
@@ -73,16 +76,19 @@ def load_model(run: str | os.PathLike[str], network_class: type[Network] | None 
     folder = model_folder(run)
     try:
         saved = read_json(folder / "model.json")
-        if saved["format"] > FORMAT or (saved := migrated(saved))["task"]["kind"] not in KINDS:
+        if (written := saved["format"]) > FORMAT or (saved := migrated(saved))["task"]["kind"] not in KINDS:
             raise PlantlitError(f"The model in {folder} is from a later release; upgrade plantlit to open it.")
         network_class = network_class or _network_class(saved, folder)
+        card, watched = _card(saved), saved["watcher"]
         with Uninitialised(), torch.random.fork_rng(devices=[]):
             network = network_class(**saved["network"]["arguments"])
+            watcher = watched and Backbone(watched["name"], card.features.geometry.size, watched["pooling"])
         tensors = safetensors.torch.load_file(folder / "weights.safetensors")
-        familiarity = Familiarity(*(tensors.pop(f"familiarity.{name}") for name in ("centre", "spread", "references")))
-        network.load_state_dict({name.removeprefix("network."): tensor for name, tensor in tensors.items()})
+        tensors = migrated_tensors(tensors, written, len(card.task.classes))
         trees = {name: (folder / _TREE_FILES[name]).read_text(encoding="utf-8") for name in saved["trees"]}
-        model = Model(_card(saved), network, Boosted(**trees) if trees else None, familiarity)
+        familiarity = None if isinstance(network, KernelNetwork) else Kernel(len(card.task.classes))
+        model = Model(card, network, Boosted(**trees) if trees else None, familiarity, watcher)
+        model.load_state_dict(tensors)
         if model.card.decision.head != "network":
             model.trees_of(model.card.decision.head)
     except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
@@ -105,6 +111,7 @@ def _card(saved: dict[str, Any]) -> Card:
         Crop.from_json(saved["crop"]),
         saved["label_map"],
         saved["allow_bf16"],
+        saved["int8"],
         Decision(**saved["decision"]),
     )
 

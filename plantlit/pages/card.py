@@ -9,9 +9,12 @@ from plantlit.tasks.task import Scores
 CARD = "README.md"
 
 
-def model_card(model: Model, part: str, scores: Scores, inflated: bool) -> str:
-    """`scores` are those on the split `part`. `inflated` says that the split paid no regard to copies."""
-    card, credits = model.card, [backbone.credit for backbone in model.network.backbones()]
+def model_card(model: Model, part: str, scores: Scores, inflated: bool, refitted: bool = False) -> str:
+    """`scores` are those on the split `part`. `inflated` says that the split paid no regard to copies.
+
+    A model that was `refitted` has learnt from those photos, and the scores are those of its twin, which hadn't.
+    """
+    card, credits = model.card, model.credits
     name, licences = f"plantlit {card.method}", {credit.licence for credit in credits}
     results = [
         EvalResult(
@@ -31,7 +34,7 @@ def model_card(model: Model, part: str, scores: Scores, inflated: bool) -> str:
         base_model=[credit.repository for credit in credits if credit.repository] or None,
         license=licences.pop() if len(licences) == 1 and "not stated" not in licences else None,
         model_name=name,
-        eval_results=results,
+        eval_results=None if refitted else results,
     )
     values = {"card": card, "credits": credits, "part": part, "scores": scores, "inflated": inflated}
-    return f"---\n{data.to_yaml()}\n---\n\n{rendered('card.md', name=name, **values)}"
+    return f"---\n{data.to_yaml()}\n---\n\n{rendered('card.md', name=name, refitted=refitted, **values)}"

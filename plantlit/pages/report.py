@@ -53,7 +53,7 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
         mistakes=_mistakes(model, answers, dataset.root),
         counts=Counter(photo.split for photo in dataset.photos),
         skipped=list(dataset.left_out().items())[:_LISTED],
-        credits=[backbone.credit for backbone in model.network.backbones()],
+        credits=model.credits,
         versions={name: version(name) for name in ("plantlit", "torch", "lightning", "timm")},
     )
 

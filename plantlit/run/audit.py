@@ -15,7 +15,7 @@ from plantlit.data.photos.decode import decode
 from plantlit.data.photos.pixels import PixelCache, with_digests
 from plantlit.data.prepare import Survey, check_classes, survey
 from plantlit.evaluation.audit import Finding, balance_findings, file_findings, mislabel_findings, shortcuts
-from plantlit.features.backbone import DEFAULT_BACKBONE, Frozen
+from plantlit.features.backbone import DEFAULT_BACKBONE
 from plantlit.features.engine import Engine
 from plantlit.features.record import Features
 from plantlit.features.store import EmbeddingStore
@@ -47,10 +47,11 @@ def audit(data: DataModule, out: Path | None) -> AuditResult:
     """Writes `audit.html` and `findings.csv`."""
     if out:
         check_unused(out)
-    store, geometry = EmbeddingStore(data.root, Engine.on()), data.overridden(Input()).geometry
+    features = Features.default(data.likeness_backbone or DEFAULT_BACKBONE)
+    store, geometry = EmbeddingStore(data.root, Engine.on()), data.overridden(Input(features.geometry)).geometry
     found = survey(with_digests(check_classes(data.listing)), data.lookalikes(store))
     photos = check_classes(found.grouped).photos
-    embeddings = store.embed(Features(geometry, (Frozen(data.likeness_backbone or DEFAULT_BACKBONE),)), photos)
+    embeddings = store.embed(Features(geometry, features.backbones), photos)
     cues = shortcuts(photos, _incidentals(found))
     findings = [
         *mislabel_findings(photos, embeddings, task_of(found.grouped), data.split_rule.seed_under(0)),

@@ -13,7 +13,7 @@ from plantlit.files import read_json, write_json
 from plantlit.inference.predictor import Prediction
 from plantlit.progress import progress
 from plantlit.run.job import Job
-from plantlit.run.model import calibrated
+from plantlit.run.model import calibrated, embed_ahead
 from plantlit.run.train import train
 from plantlit.tasks.task import Scores
 
@@ -30,10 +30,10 @@ def cross_validate(job: Job, folder: Path) -> None:
             continue
         data, method = job.data.serving(dataset, whole.input, whole.store, whole.seed, whole.task), job.method.rebuilt()
         train(job, method, data, None)
-        data.feed.embed_ahead(method.network, TOGETHER)
+        embed_ahead(method, data, job.caution)
         if rank() == 0:
-            ((held_out, _),) = data.feed.embedded_by(method.network, "test")
-            answers = Answers.of(calibrated(method, data, job.max_error), dataset.part("test"), held_out.numpy())
+            (model, _), held_out = calibrated(method, data, job.caution), dataset.part("test")
+            answers = Answers.of(model, held_out, whole.store.embed(model.card.features, held_out, model.parts))
             write_json(_file(folder, number), [asdict(prediction) for prediction in answers.predictions])
 
 

@@ -10,6 +10,7 @@ from plantlit import registry
 from plantlit.data.photos.augment import Augmenter
 from plantlit.data.prepare import check_classes
 from plantlit.errors import PlantlitError
+from plantlit.evaluation.calibration import Caution
 from plantlit.features.engine import Engine
 from plantlit.features.network import Network
 from plantlit.features.store import EmbeddingStore
@@ -29,7 +30,8 @@ class Job:
     seed: int
     xgboost: bool
     folds: int | Literal["group"] | None
-    max_error: float
+    caution: Caution
+    refit: bool
 
     @property
     def name(self) -> str:
@@ -37,13 +39,11 @@ class Job:
 
     def store_on(self, device: torch.device) -> EmbeddingStore:
         full = str(self.trainer.get("precision")).startswith(("32", "64"))
-        return EmbeddingStore(self.data.root, Engine.on(device, allow_bf16=not full))
+        return EmbeddingStore(self.data.root, Engine.on(device, allow_bf16=not full, allow_int8=not full))
 
     def check(self) -> type[Network]:
         """Find what can be found wrong before any photo is read. Returns the class of the method's network."""
         data = self.data
-        if not 0 < self.max_error < 1:
-            raise PlantlitError(f"--max_error must be between 0 and 1, as in 0.01, not {self.max_error}.")
         if not 0 <= self.seed < 2**32:
             raise PlantlitError(f"--seed_everything must be from 0 to {2**32 - 1}, not {self.seed}.")
         if isinstance(self.folds, int) and self.folds < 2:

@@ -17,6 +17,7 @@ from plantlit.pages.render import interval_words, percent, scored_classes
 from plantlit.pages.report import write_report
 from plantlit.tasks.task import Scores
 
+REFITTED = "refitted"
 _FEW = 100
 _CLASSES_SHOWN = 60
 
@@ -145,4 +146,8 @@ def _summary(folder: Path, metrics: Scores) -> str:
         lines.append(f"Left out: {metrics.get('left_out', metrics['skipped'])}, listed in {folder / 'skipped.csv'}")
     lines += [f"Note: {note}" for note in metrics["notes"]]
     lines.append(f"Report: {folder / 'report.html'}")
-    return "\n".join(lines + ([f"Model: {folder / 'model'}"] if (folder / "model").is_dir() else []))
+    if (folder / "model").is_dir():
+        lines.append(f"Model: {folder / 'model'}")
+    if (folder / REFITTED).is_dir():
+        lines.append(f"Refitted with the test photos: {folder / REFITTED}. The scores above are the other model's.")
+    return "\n".join(lines)

@@ -1,31 +1,32 @@
 """The stages of a fit, in order. Each leaves its result whole or not at all, so a stopped run goes on from there."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from plantlit import registry
 from plantlit.data.dataset import Split
 from plantlit.data.photos.pixels import with_digests
 from plantlit.distributed import TOGETHER, rank
-from plantlit.evaluation.scoring import Answers, score_model
-from plantlit.features.engine import Embeddings
+from plantlit.evaluation.scoring import Answers, Scored, score_model, scored
 from plantlit.features.network import Network
 from plantlit.features.store import EmbeddingStore
 from plantlit.files import read_json, write_json, write_text
+from plantlit.inference.predictor import Prediction
 from plantlit.inference.saved import load_model
 from plantlit.pages.card import CARD, model_card
 from plantlit.run.devices import leave
 from plantlit.run.folder import read_config, write_config
 from plantlit.run.folds import cross_validate, plan_folds, score_folds
 from plantlit.run.job import Job
-from plantlit.run.model import write_model
+from plantlit.run.model import calibrated, embed_ahead, write_model
 from plantlit.run.record import record_photos, recorded_photos
-from plantlit.run.results import publish
+from plantlit.run.results import REFITTED, publish
 from plantlit.run.train import train
 from plantlit.tasks.task import Scores
 
 _SCORED: tuple[Split, ...] = ("val", "test")
+_VALIDATION = Path("checkpoints", "validation.json")
 
 
 @dataclass(frozen=True)
@@ -79,31 +80,52 @@ def _record_settings(run: Run) -> None:
 
 def _train(run: Run) -> None:
     train(run.job, run.job.method, run.job.data, run.folder)
-    run.job.data.feed.embed_ahead(run.job.method.network, TOGETHER)
+    embed_ahead(run.job.method, run.job.data, run.job.caution)
+
+
+def _refit(run: Run) -> None:
+    """A second fit, in which the test photos are training photos."""
+    job, whole = run.job, run.job.data.feed
+    dataset = whole.dataset.of(replace(p, split="train") if p.split == "test" else p for p in whole.dataset.photos)
+    data, method = job.data.serving(dataset, whole.input, whole.store, whole.seed, whole.task), job.method.rebuilt()
+    data.feed.warm(TOGETHER)
+    train(job, method, data, None)
+    embed_ahead(method, data, job.caution)
+    if rank() == 0:
+        write_model(*calibrated(method, data, job.caution), data, run.folder / REFITTED)
 
 
 def _save(run: Run) -> None:
     job, folder = run.job, run.folder
+    model, validation = calibrated(job.method, job.data, job.caution)
     write_json(folder / "checkpoints" / "history.json", job.method.history)
-    write_model(job.method, job.data, folder / "model", job.max_error, folder)
+    answers = [asdict(prediction) for prediction in validation.answers.predictions]
+    write_json(folder / _VALIDATION, {"answers": answers, "heads": validation.heads, "members": validation.members})
+    write_model(model, validation, job.data, folder / "model", folder)
 
 
 def _report(run: Run) -> None:
     """Only now are the test photos scored, and by the model as it was saved."""
     job, folder, dataset = run.job, run.folder, run.job.data.feed.dataset
-    model, parts = load_model(folder, run.network_class), [dataset.part(split) for split in _SCORED]
-    rows = run.store.embed(model.card.features, [photo for part in parts for photo in part], model.network)
-    scored: dict[str, tuple[Answers, Embeddings]] = {
-        split: (Answers.of(model, photos, own), own)
-        for split, photos, own in zip(_SCORED, parts, (rows[: len(parts[0])], rows[len(parts[0]) :]), strict=True)
-    }
-    metrics = score_model(model, scored) | ({"cv": score_folds(job, folder)} if job.folds else {})
+    model, parts = load_model(folder, run.network_class), {}
+    engine = model.engine(run.store.engine.device)  # The run may have been resumed on another device.
+    store = run.store if engine == run.store.engine else EmbeddingStore(dataset.root, engine)
+    for split in _SCORED:
+        photos = dataset.part(split)
+        if split == "val" and model.card.decision.learnt_validation:
+            saved = read_json(folder / _VALIDATION)
+            answers = Answers(model.card.task, photos, [Prediction(**row) for row in saved["answers"]])
+            parts["val"] = Scored(answers, saved["heads"], saved["members"])
+        else:
+            parts[split] = scored(model, photos, store.embed(model.card.features, photos, model.parts))
+    metrics = score_model(model, parts) | ({"cv": score_folds(job, folder)} if job.folds else {})
     metrics |= {"history": read_json(folder / "checkpoints" / "history.json"), "recipe": _recipe(job)}
-    if metrics["test"]["n"] and (folder / "model" / CARD).is_file():
-        write_text(
-            folder / "model" / CARD, model_card(model, "test", metrics["test"], job.data.split_rule.kind == "random")
-        )
-    publish(folder, model, metrics, {split: answers for split, (answers, _) in scored.items()}, dataset)
+    for name in ("model", REFITTED):
+        if metrics["test"]["n"] and (folder / name / CARD).is_file():
+            own = model if name == "model" else load_model(folder / name, run.network_class)
+            card = model_card(own, "test", metrics["test"], job.data.split_rule.kind == "random", name == REFITTED)
+            write_text(folder / name / CARD, card)
+    publish(folder, model, metrics, {split: part.answers for split, part in parts.items()}, dataset)
 
 
 def _recipe(job: Job) -> Scores:
@@ -135,6 +157,10 @@ def _saved(run: Run) -> bool:
     return (run.folder / "model").is_dir()
 
 
+def _refitted(run: Run) -> bool:
+    return not run.job.refit or (run.folder / REFITTED).is_dir()
+
+
 def _finished(run: Run) -> bool:
     return (run.folder / "report.html").is_file()
 
@@ -148,6 +174,7 @@ STAGES = (
     WARM,
     Stage(lambda run: cross_validate(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(_train, done=_saved, together=on_pixels),
+    Stage(_refit, done=_refitted, together=on_pixels),
     Stage(_save, done=_saved, together=never),
     Stage(_report, done=_finished, together=never),
 )

@@ -18,10 +18,9 @@ from plantlit.data.prepare import Survey, survey
 from plantlit.data.sources.layouts import read_layout
 from plantlit.distributed import TOGETHER
 from plantlit.errors import PlantlitError, some
-from plantlit.evaluation.scoring import Answers, score_model
-from plantlit.features.backbone import Frozen
-from plantlit.features.engine import Embeddings, Engine
+from plantlit.evaluation.scoring import score_model, scored
 from plantlit.features.record import Features
+from plantlit.features.rows import Embeddings
 from plantlit.features.store import EmbeddingStore
 from plantlit.inference.model import Card, Model
 from plantlit.inference.saved import load_model, model_folder
@@ -44,7 +43,7 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
     listing = _in_the_models_classes(data, model.card, own)
     with launched(trainer) as device:
         TOGETHER.once(lambda: check_unused(out) if out else None)
-        store = EmbeddingStore(data.root, Engine.on(device, model.card.allow_bf16))
+        store = EmbeddingStore(data.root, model.engine(device))
         # The fit itself has compared its own test photos with the rest.
         backbone = None if own and learnt.labels[0] >= 0 else data.likeness_backbone
         if learnt.labels[0] < 0:
@@ -56,16 +55,15 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
                 f"The model learnt from every usable photo in {data.root}, or from its copy, repeat shot or group "
                 f"({': '.join(dataset.skipped[-1])}); test it on other photos."
             )
-        embeddings = store.embed(model.card.features, dataset.photos, model.network, workers=TOGETHER)
+        embeddings = store.embed(model.card.features, dataset.photos, model.parts, workers=TOGETHER)
         if not leave():
             return None
         folder = out or new_folder("test")
         with locked(folder):
             check_unused(folder)
-            answers = Answers.of(model, dataset.photos, embeddings)
+            test = scored(model, dataset.photos, embeddings)
             write_skipped(folder, dataset)
-            metrics = score_model(model, {"test": (answers, embeddings)})
-            publish(folder, model, metrics, {"test": answers}, dataset)
+            publish(folder, model, score_model(model, {"test": test}), {"test": test.answers}, dataset)
         return folder
 
 
@@ -119,18 +117,18 @@ def _completed(learnt: Learnt, run: Path, card: Card, store: EmbeddingStore, bac
         return learnt
     photos, embeddings = [photo for photo in recorded.photos if photo.split != "test"], None
     with suppress(PlantlitError):
-        features, there = Features(backbones=(Frozen(backbone or ""),)), EmbeddingStore(recorded.root, store.engine)
-        embeddings = there.embed(features, distinct_files(photos)) if backbone else None
+        there = EmbeddingStore(recorded.root, store.engine)
+        embeddings = there.embed_lookalikes(Features.default(backbone), distinct_files(photos)) if backbone else None
     return Learnt.of(learnt.thumbnails, photos, card.task.classes, backbone, embeddings)
 
 
 def _lookalikes(found: Survey, learnt: Learnt, model: Model, store: EmbeddingStore) -> Embeddings | None:
     files = distinct_files(found.readable.photos)
     if learnt.backbone == OWN_BACKBONE:
-        return store.embed(model.card.features, files, model.network, workers=TOGETHER)
+        return store.embed_lookalikes(model.card.features, files, model.card.features.parts_of(model.network), TOGETHER)
     try:
-        features = Features(backbones=(Frozen(learnt.backbone or ""),))
-        return store.embed(features, files, workers=TOGETHER) if learnt.backbone else None
+        features = learnt.backbone and Features.default(learnt.backbone)
+        return store.embed_lookalikes(features, files, workers=TOGETHER) if features else None
     except PlantlitError as error:
         raise PlantlitError(
             f"{error} They are needed to recognise repeat shots; --data.likeness_backbone null does without."

@@ -11,9 +11,9 @@ import yaml
 from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
+from plantlit.evaluation.calibration import Caution
 from plantlit.run.folder import read_config, written_here
 from plantlit.run.job import Job
-from plantlit.run.model import DEFAULT_MAX_ERROR
 from plantlit.settings.names import only_plugins, registered_names, with_names
 from plantlit.settings.parser import Parser, add_hardware
 from plantlit.training.datamodule import DataModule
@@ -43,8 +43,14 @@ class Settings(Parser, LightningArgumentParser):
                 "--xgboost", type=bool, default=True, help="Fit XGBoost on the embeddings after training."
             )
             self.add_argument(
-                "--max_error", type=float, default=DEFAULT_MAX_ERROR, help="The error rate allowed among `ok` photos."
+                "--max_error", type=float, default=Caution.max_error, help="The error rate allowed among `ok` photos."
             )
+            doubt = "The share of known photos, the least typical, that are `uncertain` so that a new disease is too."
+            self.add_argument("--doubt", type=float, default=Caution.doubt, help=doubt)
+            watcher = "For methods other than the default, keep a pretrained backbone to notice unfamiliar photos."
+            self.add_argument("--watcher", type=bool, default=Caution.watcher, help=watcher)
+            refit = "Also write refitted/, a model that learns from the test photos too, and so has no score."
+            self.add_argument("--refit", type=bool, default=False, help=refit)
             self.add_argument("--seed_everything", type=int, default=0, help="Seeds the split and the training.")
             self.add_lightning_class_args(Trainer, "trainer")
             self.add_lightning_class_args(Method, "model", subclass_mode=True)
@@ -84,7 +90,8 @@ class Settings(Parser, LightningArgumentParser):
             built.seed_everything,
             built.xgboost,
             built.folds,
-            built.max_error,
+            Caution(built.max_error, built.doubt, built.watcher),
+            built.refit,
         )
 
 

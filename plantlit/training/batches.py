@@ -12,6 +12,7 @@ from plantlit.data.dataset import Photo
 from plantlit.data.photos.augment import Augmenter
 from plantlit.data.photos.pixels import PixelCache
 from plantlit.features.engine import as_batch
+from plantlit.features.rows import Rows
 from plantlit.training.input import Input
 
 PADDING = -100
@@ -91,14 +92,13 @@ class PixelBatches(_Batches):
 
 
 class EmbeddingBatches(_Batches):
-    def __init__(self, views: Tensor, labels: Tensor) -> None:
-        """`views` is [views, photos, width]."""
+    def __init__(self, views: Sequence[Rows], labels: Tensor) -> None:
         super().__init__(labels)
         self._views = views
 
     def _inputs(self, draws: Sequence[Draw]) -> Tensor:
-        indices, seeds = torch.tensor(draws).T
-        return self._views[seeds % len(self._views), indices].float()
+        rows = [self._views[seed % len(self._views)][[index]] for index, seed in draws]
+        return torch.from_numpy(np.concatenate(rows)).float()
 
 
 def as_collated(batch: Batch) -> Batch:

@@ -41,9 +41,13 @@ class XGBoost(Callback):
             raise PlantlitError("The xgboost callback works only with a plantlit method.")
         method.restore_best()
         feed, network = method.data.feed, method.network
-        feed.embed_ahead(network, TOGETHER, all_training=True)  # Now, so that no rank has to wait for the trees.
+        features, parts = feed.input.features, feed.parts_of(network)
+        feed.store.embed(features, feed.dataset.photos, parts, workers=TOGETHER)  # So no rank waits for the trees.
         if trainer.is_global_zero:
-            train, val = feed.embedded_by(network, "train", "val")
+            train, val = (
+                (feed.store.embed(features, feed.dataset.part(split), parts), feed.targets(split))
+                for split in ("train", "val")
+            )
 
             def logits(embeddings: torch.Tensor) -> torch.Tensor:
                 return network.eval().classify(embeddings.to(method.device)).float().cpu()

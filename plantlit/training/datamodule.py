@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
+import torch
 from lightning.pytorch import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -82,7 +83,7 @@ class DataModule(RemembersArguments, LightningDataModule):
             val_share: The share of each class kept for validation, unless that split is given.
             test_share: The share of each class kept for testing, unless that split is given.
             seed: Seeds the split. By default, the run's seed, and 0 under a plain Trainer.
-            likeness_backbone: Finds repeat shots. With null, only copies are kept together.
+            likeness_backbone: Finds repeat shots. With null, only copies and frames are kept together.
             image_size: Overrides the method's.
             augmentation: Overrides the method's: albumentations transforms, as in [{"name": "HorizontalFlip"}].
             batch_size: Overrides the method's.
@@ -163,11 +164,15 @@ class DataModule(RemembersArguments, LightningDataModule):
 
     @property
     def lookalike_features(self) -> Features | None:
-        return Features(backbones=(Frozen(self.likeness_backbone),)) if self.likeness_backbone else None
+        return Features.default(self.likeness_backbone) if self.likeness_backbone else None
 
     def lookalikes(self, store: EmbeddingStore, workers: Workers = ALONE) -> Embed | None:
         """What embeds photos to find repeat shots."""
-        return partial(store.embed, features, workers=workers) if (features := self.lookalike_features) else None
+        return (
+            partial(store.embed_lookalikes, features, workers=workers)
+            if (features := self.lookalike_features)
+            else None
+        )
 
     def divided(self, hashed: Dataset, store: EmbeddingStore, run_seed: int, workers: Workers) -> Dataset:
         """The listed photos, with their digests, split by these settings."""
@@ -224,7 +229,7 @@ class DataModule(RemembersArguments, LightningDataModule):
 
     def embedded(self, split: Split, parts: Sequence[Frozen] | None = None) -> tuple[Tensor, Tensor]:
         """A split's embeddings, in half precision, and its targets. By default, from the input's frozen part."""
-        return self.feed.embedded(split, parts)
+        return torch.from_numpy(self.feed.rows(split, parts)[:]), self.targets(split)
 
     def setup(self, stage: str) -> None:
         if self.trainer is not None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
 from plantlit.data.dataset import Dataset, Photo, Split
@@ -13,14 +13,16 @@ from plantlit.data.photos.pixels import PixelCache
 from plantlit.distributed import rank, world_size
 from plantlit.features.backbone import Frozen
 from plantlit.features.network import Network
+from plantlit.features.rows import Spooled
 from plantlit.features.store import EmbeddingStore
-from plantlit.inference.familiarity import reference_photos
+from plantlit.heads.kernel import in_turns
 from plantlit.machine import Workers, cores
 from plantlit.tasks.task import Task
 from plantlit.training.batches import Batch, EmbeddingBatches, EvaluationDraws, PixelBatches, TrainingDraws, as_collated
 from plantlit.training.input import Input
 
 _MOST_WORKERS = 16
+_MOST_REFERENCES = 2000
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,23 @@ class Feed:
     def targets(self, split: Split) -> Tensor:
         return self.task.encode(self.dataset.part(split))
 
-    def embedded(self, split: Split, backbones: Sequence[Frozen] | None = None, view: int = 0) -> tuple[Tensor, Tensor]:
-        """A split's embeddings, in half precision, and its targets. By default, from the input's frozen backbones."""
+    def rows(self, split: Split, backbones: Sequence[Frozen] | None = None, view: int = 0) -> Spooled:
+        """A split's embeddings. By default, from the input's frozen backbones."""
         features = replace(self.input.features, backbones=tuple(backbones or self.input.frozen))
-        return torch.from_numpy(self.store.embed(features, self.dataset.part(split), view=view)), self.targets(split)
+        return self.store.embed(features, self.dataset.part(split), view=view)
 
-    def embedded_by(self, network: Network, *splits: Split) -> list[tuple[Tensor, Tensor]]:
-        """As `embedded`, by a method's network."""
-        parts = [self.dataset.part(split) for split in splits]
-        found = self._through(network, [photo for part in parts for photo in part]).split(list(map(len, parts)))
-        return list(zip(found, map(self.targets, splits), strict=True))
+    def parts_of(self, network: Network) -> list[nn.Module]:
+        """What embeds for a method's network. For frozen backbones, those that the store has already."""
+        size = self.input.geometry.size
+        return [self.store.pretrained(part, size) for part in self.input.frozen] or self.input.features.parts_of(
+            network
+        )
 
-    def references(self, network: Network) -> Tensor:
-        """The embeddings that a model keeps."""
-        return self._through(network, reference_photos(self.dataset.part("train")))
+    @property
+    def references(self) -> list[Photo]:
+        """The training photos that tell a model what is familiar, where its head doesn't."""
+        training = self.dataset.part("train")
+        return [training[place] for place in in_turns(self.targets("train"), _MOST_REFERENCES)]
 
     def warm(self, workers: Workers) -> None:
         """Do the work on pixels that training would otherwise stop for."""
@@ -58,13 +63,7 @@ class Feed:
             PixelCache(self.dataset.root, features.geometry).fill(self.dataset.photos, workers)
             return
         for view in range(features.views):
-            self.store.fill(features, self.dataset.part("train") if view else self.dataset.photos, None, view, workers)
-
-    def embed_ahead(self, network: Network, workers: Workers, all_training: bool = False) -> None:
-        """Embed what a model keeps and what it is scored on, so that one rank can go on alone."""
-        part = self.dataset.part
-        photos = (part("train") if all_training else reference_photos(part("train"))) + part("val") + part("test")
-        self.store.fill(self.input.features, photos, self._trained(network), 0, workers)
+            self.store.embed(features, self.dataset.part("train") if view else self.dataset.photos, None, view, workers)
 
     def training_draws(self) -> TrainingDraws:
         return TrainingDraws(self.targets("train"), self.input, self.seed, rank(), world_size())
@@ -82,7 +81,7 @@ class Feed:
             draws = EvaluationDraws(len(photos), rank(), world_size())
             batch_size, views, augmentation = 1024 if wanted.frozen else wanted.batch_size, 1, ()
         if wanted.frozen:
-            looks = torch.stack([self.embedded(split, view=view)[0] for view in range(views)])
+            looks = [self.rows(split, view=view) for view in range(views)]
             batches, processes = EmbeddingBatches(looks, self.targets(split)), 0
         else:
             pixels, augment = (
@@ -101,10 +100,3 @@ class Feed:
             persistent_workers=processes > 0,
             generator=torch.Generator(),  # Or starting a loader would draw from the stream that dropout uses.
         )
-
-    def _through(self, network: Network, photos: Sequence[Photo]) -> Tensor:
-        return torch.from_numpy(self.store.embed(self.input.features, photos, self._trained(network)))
-
-    def _trained(self, network: Network) -> Network | None:
-        """None where the embedding is that of frozen backbones, which the store has already."""
-        return None if self.input.frozen else network

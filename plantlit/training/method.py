@@ -24,6 +24,7 @@ from plantlit.tasks.task import Task
 from plantlit.training import norms
 from plantlit.training.batches import PADDING, Batch
 from plantlit.training.datamodule import DataModule
+from plantlit.training.held_out import KernelFit
 from plantlit.training.input import Input
 from plantlit.training.space import Search, Space
 from plantlit.training.stopping import step_limit
@@ -62,6 +63,7 @@ class Method(LightningModule):
         self.save_hyperparameters(ignore="input", logger=False)
         self.input = input or Input()
         self.boosted: Boosted | None = None
+        self.kernel_fit: KernelFit | None = None
         self.epochs_done = 0
         self._initialised = False
         self.history: list[dict[str, float]] = []

@@ -1,24 +1,37 @@
-"""The default method: a linear head on a frozen backbone."""
+"""The default method: a kernel head on a frozen backbone."""
 
-from plantlit import DEFAULT_BACKBONE, DataModule, Frozen, Input, LinearNetwork, Method, Network, Pooling, fit_linear
+from plantlit import (
+    DEFAULT_BACKBONE,
+    DataModule,
+    Frozen,
+    Geometry,
+    Input,
+    KernelNetwork,
+    Method,
+    Network,
+    Pooling,
+    fit_kernel,
+)
 
 
 class Probe(Method):
+    network: KernelNetwork
     epochs = 0
 
-    def __init__(self, backbone: str = DEFAULT_BACKBONE, pooling: Pooling = "stages") -> None:
-        """A ridge classifier on the statistics of all a frozen backbone's stages. Its strength is chosen on validation.
+    def __init__(self, backbone: str = DEFAULT_BACKBONE, pooling: Pooling = "blocks") -> None:
+        """Kernel ridge regression on the statistics of a frozen backbone's layers, from all but the test photos.
 
         Args:
             backbone: A timm name.
-            pooling: `stages` reads every stage; `pooled` reads only the last layer.
+            pooling: `blocks` reads inside every block of a ConvNeXt, `stages` every stage, and `pooled` the last layer.
         """
-        super().__init__(Input(frozen=(Frozen(backbone, pooling),), batch_size=256))
+        frozen = Frozen(backbone, pooling)
+        super().__init__(Input(Geometry(frozen.size), frozen=(frozen,), batch_size=256))
         self.backbone, self.pooling = backbone, pooling
 
     def build_network(self, classes: int, size: int) -> Network:
-        return LinearNetwork(classes, self.backbone, size, self.pooling)
+        return KernelNetwork(classes, self.backbone, size, self.pooling)
 
     def initialise(self, data: DataModule) -> None:
-        assert isinstance(self.network, LinearNetwork)
-        fit_linear(data.embedded("train"), data.embedded("val"), data.task).copy_to(self.network)
+        self.kernel_fit = fit_kernel(data)
+        self.network.head.load_state_dict(self.kernel_fit.trained.state_dict())

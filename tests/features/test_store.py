@@ -29,7 +29,7 @@ def test_the_store_gives_each_photos_own_embedding_in_order(photos, some, featur
     with torch.no_grad():
         expected = network.embed(as_batch([Geometry(32).read(photos / photo.file) for photo in some]))
     for _ in ("computed", "from disk"):
-        found = EmbeddingStore(photos, CPU).embed(features, some, network)
+        found = EmbeddingStore(photos, CPU).embed(features, some, features.parts_of(network))[:]
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=1e-4)
 
 
@@ -45,10 +45,10 @@ def test_all_that_shapes_an_embedding_is_in_its_key(photos, some):
         store.embed(replace(FEATURES, views=2, augmentation=[{"name": "HorizontalFlip", "p": 1.0}]), some, view=1),
         store.embed(replace(FEATURES, backbones=(Frozen(TINY, "pooled"),)), some),
         EmbeddingStore(photos, replace(CPU, bf16=True)).embed(FEATURES, some),
-        store.embed(FEATURES, some, network),
-        store.embed(FEATURES, some, nudged),
+        store.embed(FEATURES, some, [network.backbone]),
+        store.embed(FEATURES, some, [nudged.backbone]),
     ]
-    assert len({embeddings.tobytes() for embeddings in found}) == len(found)
+    assert len({embeddings[:].tobytes() for embeddings in found}) == len(found)
 
 
 @pytest.mark.usefixtures("empty_cache")

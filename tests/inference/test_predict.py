@@ -8,10 +8,9 @@ from PIL import Image
 from scipy import stats
 
 import plantlit
-from plantlit import Crop, Geometry, Photo, PlantlitError, Prediction, Rate
+from plantlit import Crop, Geometry, PlantlitError, Prediction, Rate
 from plantlit.evaluation.summary import Summary
 from plantlit.features.record import Features
-from plantlit.inference.familiarity import reference_photos
 from plantlit.inference.model import Card
 from plantlit.tasks.single_label import SingleLabel
 from tests.support import METHODS, chequers, cli, metrics, process, rows, write
@@ -105,11 +104,6 @@ def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart()
         [2, 8, 0.25, *stats.binomtest(2, 8).proportion_ci(method="wilson")], abs=1e-4
     )
     assert (found["hole"][:2], found["unfamiliar"][:2]) == ([2, 10], [5, 15])
-
-
-def test_at_most_2000_references_are_kept_and_a_rare_class_keeps_all_its_own():
-    chosen = reference_photos([Photo("", "rare" if n % 500 == 0 else "common", digest=str(n)) for n in range(5000)])
-    assert (len(chosen), sum(photo.label == "rare" for photo in chosen)) == (2000, 10)
 
 
 @pytest.fixture

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
@@ -12,15 +14,18 @@ ALIKE = 0.5
 """Of those this alike, half do."""
 _NARROW, _SURE_IF_NARROW = 1000, 0.8
 """Narrow embeddings agree more by chance."""
+_MOST_COLUMNS = 5376
 _BLOCK = 1024
+
+
+def late_columns(embeddings: NDArray[np.float16]) -> NDArray[np.float16]:
+    """The later two thirds, or the default backbone's last stage: the early stages tell the light, not the leaf."""
+    return embeddings[:, max(embeddings.shape[1] // 3, embeddings.shape[1] - _MOST_COLUMNS) :]
 
 
 @dataclass(frozen=True)
 class Resemblance:
-    """Cosines between embeddings, after taking out what a whole class shares.
-
-    Only the later two thirds of an embedding count: the early stages tell the light, not the leaf.
-    """
+    """Cosines between embeddings, after taking out what a whole class shares."""
 
     means: Tensor
     """[classes, width]"""
@@ -28,14 +33,12 @@ class Resemblance:
 
     @classmethod
     def of(cls, embeddings: Tensor, labels: Tensor) -> "Resemblance":
-        late, counts = embeddings[:, embeddings.shape[1] // 3 :], labels.bincount().clamp(min=1)[:, None]
-        sums, blocks = (
-            torch.zeros(len(counts), late.shape[1]),
-            list(zip(late.split(_BLOCK), labels.split(_BLOCK), strict=True)),
-        )
+        counts = labels.bincount().clamp(min=1)[:, None]
+        sums = torch.zeros(len(counts), embeddings.shape[1])
+        blocks = list(zip(embeddings.split(_BLOCK), labels.split(_BLOCK), strict=True))
         for block, own in blocks:
             sums.index_add_(0, own, block.float())
-        means, squares = sums / counts, torch.zeros(late.shape[1])
+        means, squares = sums / counts, torch.zeros(embeddings.shape[1])
         for block, own in blocks:
             squares += (block.float() - means[own]).square().sum(0)
         return cls(means, (squares / len(labels)).sqrt() + 1e-6)
@@ -47,7 +50,7 @@ class Resemblance:
 
     def units(self, embeddings: Tensor, label: int) -> Tensor:
         """Of photos of one class: vectors whose products are the cosines."""
-        centred = embeddings[:, -len(self.spread) :].float() - self.means[label]
+        centred = embeddings.float() - self.means[label]
         return functional.normalize(centred.div_(self.spread), out=centred)
 
 

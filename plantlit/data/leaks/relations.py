@@ -26,7 +26,7 @@ _ROBOFLOW = re.compile(r"\.rf\.[0-9a-zA-Z]{16,}$")
 def coarse(thumbnails: Thumbnails) -> torch.Tensor:
     """Stands in for embeddings where there are none: good enough to propose frames, but no evidence."""
     blocks = thumbnails["grey"].reshape(len(thumbnails), 7, SIDE // 7, 7, SIDE // 7).mean((2, 4), np.float32)
-    return torch.from_numpy(np.tile(blocks.reshape(len(thumbnails), 49), 2))
+    return torch.from_numpy(blocks.reshape(len(thumbnails), 49))
 
 
 class Repeats:

@@ -109,7 +109,7 @@ def _check_rows(sheet: Sheet, columns: Columns, files: Files) -> None:
                 and files.finder.knows(parts[columns.path])
             ):
                 raise unclosed_quote(table, number)
-        for index in (*columns.one_hot, *([columns.split] if columns.marks and columns.split else [])):
+        for index in (*columns.one_hot, *([columns.split] if columns.marks and columns.split is not None else [])):
             if index < len(cells) and bit(cells[index]) is None and files.finder.knows(cells[columns.path]):
                 raise PlantlitError(f"Row {number} of {table} has {cells[index]!r} where 0 or 1 should be; mend it.")
         if any(cells[len(sheet.header) :]):

@@ -1,0 +1,153 @@
+"""A kernel head on embeddings: ridge regression to the targets, on each photo's likeness to a bounded set of others."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from plantlit.features.backbone import Backbone, Pooling
+from plantlit.features.moments import contrasts
+from plantlit.features.network import Network
+from plantlit.features.rows import Rows, blocks
+from plantlit.tasks.task import Task
+
+STRENGTH = 0.03
+REFERENCES = 4096
+_COLUMNS = 4096
+_SHARPNESS = 0.25
+"""Of the Gaussian, on mean squared differences. Two photos taken at random lie about 2 apart."""
+
+
+class Kernel(nn.Module):
+    """Its sizes follow from the photos that it was fitted on, so it takes those of any state that it loads."""
+
+    columns: Tensor
+    centre: Tensor
+    spread: Tensor
+    references: Tensor
+    weight: Tensor
+    prior: Tensor
+    scale: Tensor
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.register_buffer("columns", torch.zeros(1, dtype=torch.long))
+        for name, shape in {"centre": [1], "spread": [1], "references": [1, 1], "weight": [1, classes]}.items():
+            self.register_buffer(name, torch.ones(shape))
+        self.register_buffer("prior", torch.zeros(classes))
+        self.register_buffer("scale", torch.ones(()))
+        self.offsets = nn.Parameter(torch.zeros(classes))  # DDP refuses a module with no parameter.
+
+    def _load_from_state_dict(self, state: Mapping[str, Tensor], prefix: str, *others: Any) -> None:
+        for name, buffer in list(self.named_buffers()):
+            setattr(self, name, buffer.new_empty(state[prefix + name].shape) if prefix + name in state else buffer)
+        super()._load_from_state_dict(state, prefix, *others)
+
+    def points(self, embeddings: Tensor) -> Tensor:
+        return (embeddings.float().index_select(1, self.columns) - self.centre) / self.spread
+
+    def gaps(self, points: Tensor) -> Tensor:
+        """[batch, references]: mean squared differences."""
+        with torch.autocast(points.device.type, enabled=False):
+            squares = points.square().sum(1, keepdim=True) + torch.linalg.vector_norm(self.references, dim=1) ** 2
+            return torch.addmm(squares, points, self.references.T, alpha=-2).clamp(min=0) / points.shape[1]
+
+    def look(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
+        """Raw scores, which aim at 0 and 1, and the distance to the nearest reference."""
+        gaps = self.gaps(self.points(embeddings))
+        with torch.autocast(gaps.device.type, enabled=False):
+            return _likeness(gaps) @ self.weight + self.prior, gaps.amin(1).sqrt()
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        return self.logits(self.look(embeddings)[0])
+
+    def logits(self, scores: Tensor) -> Tensor:
+        return (scores + self.offsets) * self.scale
+
+    def having(self, **tensors: Tensor) -> "Kernel":
+        """A copy with some tensors changed, which shares the rest."""
+        state = self.state_dict() | tensors
+        other = Kernel(len(state["offsets"]))
+        other.load_state_dict(state, assign=True)
+        return other
+
+
+class KernelNetwork(Network):
+    """A backbone under a kernel head."""
+
+    def __init__(self, classes: int, backbone: str, size: int, pooling: Pooling = "blocks") -> None:
+        super().__init__()
+        self.backbone, self.head = Backbone(backbone, size, pooling), Kernel(classes)
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        return self.backbone(pixels)  # type: ignore[no-any-return]
+
+    def classify(self, embeddings: Tensor) -> Tensor:
+        return self.head(embeddings)  # type: ignore[no-any-return]
+
+
+def _likeness(gaps: Tensor) -> Tensor:
+    return (-_SHARPNESS * gaps).exp()
+
+
+def in_turns(targets: Tensor, most: int) -> Tensor:
+    """The places of a sample that takes from each class in turn, so that rare classes keep all their photos."""
+    order, turns = torch.randperm(len(targets), generator=torch.Generator().manual_seed(0)), torch.empty_like(targets)
+    for target in targets.unique():
+        own = order[targets[order] == target]
+        turns[own] = torch.arange(len(own))
+    return turns.argsort(stable=True)[:most].sort().values
+
+
+@torch.no_grad()
+def solve_kernel(
+    rows: Rows,
+    targets: Tensor,
+    task: Task,
+    among: Tensor | None = None,
+    strengths: Sequence[float] = (STRENGTH,),
+    most: int = REFERENCES,
+) -> Kernel:
+    """Fitted to the rows at the places `among`, and not calibrated. Each strength's scores come side by side.
+
+    Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method).
+    """
+    among = torch.arange(len(rows)) if among is None else among
+    wanted, kept = task.dense(targets[among]), in_turns(targets[among], most)
+    prior, sample = wanted.mean(0), torch.cat([block.half() for block in blocks(rows, among[kept])])
+    centre, spread, means = contrasts(sample, wanted[kept])
+    # Columns count by how well they part the classes; by no more than its root, or the head would overfit.
+    explained = wanted[kept].mean(0) @ means.square()
+    worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6).sqrt()
+    columns = worth.argsort(descending=True, stable=True)[:_COLUMNS].sort().values
+    spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()
+    head = Kernel(len(prior)).having(columns=columns, centre=centre[columns], spread=spread)
+    head = head.having(references=head.points(sample).half().float())  # They are saved in half precision.
+    gram, right, lift = _likeness(head.gaps(head.references)), wanted - prior, None
+    if len(kept) < len(among):
+        lift = _factor(gram, 1e-3)
+        gram, right = torch.zeros_like(gram), torch.zeros(len(kept), len(prior))
+        for block, own in zip(blocks(rows, among), blocks(wanted - prior), strict=True):
+            mapped = torch.linalg.solve_triangular(lift, _likeness(head.gaps(head.points(block))).T, upper=False)
+            gram.addmm_(mapped, mapped.T)
+            right.addmm_(mapped, own)
+    weight = torch.cat([_solved(_factor(gram, strength), right) for strength in strengths], 1)
+    weight = weight if lift is None else torch.linalg.solve_triangular(lift.T, weight, upper=True)
+    return head.having(weight=weight, prior=prior.repeat(len(strengths)))
+
+
+def _factor(gram: Tensor, strength: float) -> Tensor:
+    return torch.linalg.cholesky(gram.diagonal_scatter(gram.diagonal() + strength))  # type: ignore[no-any-return]
+
+
+def _solved(factor: Tensor, right: Tensor) -> Tensor:
+    half = torch.linalg.solve_triangular(factor, right, upper=False)
+    return torch.linalg.solve_triangular(factor.T, half, upper=True)  # type: ignore[no-any-return]
+
+
+@torch.no_grad()
+def looks(head: Kernel, rows: Rows, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """`look`, a block at a time."""
+    scores, distances = zip(*map(head.look, blocks(rows, among)), strict=True)
+    return torch.cat(scores), torch.cat(distances)

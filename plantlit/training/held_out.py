@@ -1,0 +1,74 @@
+"""Fitting a kernel head on all but the test photos, with cross-validation in the place of a validation split."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from plantlit.data.dataset import Dataset, Photo
+from plantlit.data.leaks.apart import count_copies_once, keep_apart
+from plantlit.data.splits import deal
+from plantlit.heads.kernel import Kernel, looks, solve_kernel
+from plantlit.training.datamodule import DataModule
+
+_STRENGTHS = (0.03, 0.01, 0.1, 0.3)
+_FOLDS = 3
+"""Of the training photos. Validation is one more."""
+_ENOUGH = 1500
+
+
+@dataclass(frozen=True)
+class KernelFit:
+    """Two heads, and the evidence for both: what heads that hadn't learnt some photos' groups made of them."""
+
+    trained: Kernel
+    """From the training photos alone, so that validation can score it."""
+    final: Kernel
+    """From the validation photos too."""
+    photos: Sequence[Photo]
+    scores: Tensor
+    distances: Tensor
+
+
+def fit_kernel(data: DataModule) -> KernelFit:
+    """On the embeddings of the input's frozen backbones."""
+    feed, task = data.feed, data.task
+    known = feed.dataset.of(photo for photo in feed.dataset.photos if photo.split != "test")
+    rows, targets = feed.store.embed(feed.input.features, known.photos), task.encode(known.photos)
+    at = {photo.path: place for place, photo in enumerate(known.photos)}
+    first, photos, found = None, list[Photo](), []
+    # A validation split that was given may be of other fields, and then the rest would flatter it.
+    for learnt, held in _folds(known, feed.seed, only_validation=bool(data.listing.part("val"))):
+        places = [torch.tensor([at[photo.path] for photo in part]) for part in (learnt, held)]
+        head = solve_kernel(rows, targets, task, places[0], _STRENGTHS)
+        first, photos = first or head, photos + held
+        found.append(looks(head, rows, places[1]))
+        if len(photos) >= _ENOUGH:
+            break
+    assert first
+    scores, distances = map(torch.cat, zip(*found, strict=True))
+    truth, each, choices = task.encode(photos), torch.arange(scores.shape[1]).chunk(len(_STRENGTHS)), []
+    for strength, own in zip(_STRENGTHS, each, strict=True):
+        offsets = task.offsets(scores[:, own], truth)  # Least squares alone starves rare classes.
+        scale = torch.tensor(1 / task.temperature(scores[:, own] + offsets, truth))
+        loss = float(task.losses((scores[:, own] + offsets) * scale, truth).mean())
+        choices.append((loss, strength, own, {"offsets": offsets, "scale": scale}))
+    _, strength, own, calibration = min(choices, key=lambda choice: choice[0])
+    trained = first.having(weight=first.weight[:, own], prior=first.prior[own], **calibration)
+    final = solve_kernel(rows, targets, task, strengths=[strength]).having(**calibration)
+    return KernelFit(trained, final, photos, scores[:, own], distances)
+
+
+def _folds(known: Dataset, seed: int, only_validation: bool) -> Iterator[tuple[list[Photo], list[Photo]]]:
+    """The photos to learn from, and those to hold out: none of which has a relative among the first."""
+    training = known.part("train")
+    yield training, known.part("val")
+    fold_of = {} if only_validation else deal(training, _FOLDS, seed)
+    for fold in sorted(set(fold_of.values())):
+        sides = known.of(replace(p, split="val" if fold_of.get(p.group) == fold else "train") for p in known.photos)
+        apart = count_copies_once(keep_apart(sides, "val", given=False))
+        # The final head will know a class that lies in one group, so missing it here would say nothing.
+        classes = {photo.label for photo in apart.part("train")}
+        if len(classes) > 1 and (held := [photo for photo in apart.part("val") if photo.label in classes]):
+            yield apart.part("train"), held
