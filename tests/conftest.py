@@ -53,6 +53,13 @@ def run_of(photos, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def default_run(photos, tmp_path_factory):
+    """With the real backbone. Don't change it: tests share it."""
+    cli("fit", "--data.root", photos, "--trainer.accelerator", "cpu", "--out", folder := tmp_path_factory.mktemp("run"))
+    return folder
+
+
+@pytest.fixture(scope="session")
 def real_photos():
     def find(name):
         if not (folder := REPOSITORY.parent / "shared" / "data" / name).exists():

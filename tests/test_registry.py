@@ -13,8 +13,8 @@ def test_all_that_we_ship_is_registered():
     } == {
         "datamodules": "cotton_boll cotton_disease cotton_seedling demo photos sugarcane tomato",
         "methods": "adaptive_fusion cnn_xgboost finetune probe small_cnn xeffda",
-        "networks": "AdaptiveFusionNetwork CnnXgboostNetwork FinetuneNetwork LinearNetwork SmallCnnNetwork "
-        "XEffDaNetwork",
+        "networks": "AdaptiveFusionNetwork CnnXgboostNetwork FinetuneNetwork KernelNetwork LinearNetwork "
+        "SmallCnnNetwork XEffDaNetwork",
         "callbacks": "xgboost",
     }
 

@@ -93,7 +93,10 @@ def most_distance(distances: Tensor) -> float:
 def most_strangeness(values: Tensor, doubt: float) -> float | None:
     """The strangeness that all but the share `doubt` of photos like these stay within. None if they are too few."""
     place = math.ceil((1 - doubt) * (len(values) + 1))
-    return float(values.kthvalue(place).values) if place <= len(values) else None
+    if place > len(values):
+        return None
+    # Midway to the next, so that rounding tips none of these photos.
+    return float(torch.cat([values.sort().values, 1.1 * values.max()[None]])[place - 1 : place + 1].mean())
 
 
 def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> Decision:

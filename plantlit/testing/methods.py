@@ -11,9 +11,10 @@ from torch import Tensor
 
 from plantlit.data.photos.pixels import PixelCache
 from plantlit.errors import PlantlitError, some
+from plantlit.evaluation.calibration import Caution
 from plantlit.features.engine import as_batch
 from plantlit.inference.saved import load_model
-from plantlit.run.model import save
+from plantlit.run.model import calibrated, save
 from plantlit.testing.require import require, require_pickles
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
@@ -75,7 +76,7 @@ def check_model_reloads_offline(method: Method, data: DataModule, folder: Path) 
         "only for a fit.",
     )
     require(
-        _close(method.network(pixels), reloaded(pixels)),
+        _close(calibrated(method, data, Caution())[0].network(pixels), reloaded(pixels)),
         "The reloaded model gives other scores. Keep all that the network learns or draws in parameters and buffers.",
     )
 

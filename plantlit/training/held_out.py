@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from scipy.special import bdtrc
 from torch import Tensor
 
 from plantlit.data.dataset import Dataset, Photo
@@ -38,8 +39,7 @@ def fit_kernel(data: DataModule) -> KernelFit:
     rows, targets = feed.store.embed(feed.input.features, known.photos), task.encode(known.photos)
     at = {photo.path: place for place, photo in enumerate(known.photos)}
     first, photos, found = None, list[Photo](), []
-    # A validation split that was given may be of other fields, and then the rest would flatter it.
-    for learnt, held in _folds(known, feed.seed, only_validation=bool(data.listing.part("val"))):
+    for learnt, held in _folds(known, feed.seed):
         places = [torch.tensor([at[photo.path] for photo in part]) for part in (learnt, held)]
         head = solve_kernel(rows, targets, task, places[0], _STRENGTHS)
         first, photos = first or head, photos + held
@@ -48,7 +48,10 @@ def fit_kernel(data: DataModule) -> KernelFit:
             break
     assert first
     scores, distances = map(torch.cat, zip(*found, strict=True))
-    truth, each, choices = task.encode(photos), torch.arange(scores.shape[1]).chunk(len(_STRENGTHS)), []
+    each, validated = torch.arange(scores.shape[1]).chunk(len(_STRENGTHS)), len(known.part("val"))
+    if _harder(~task.right(scores[:, each[0]], task.encode(photos)), validated):
+        photos, scores, distances = photos[:validated], scores[:validated], distances[:validated]
+    truth, choices = task.encode(photos), []
     for strength, own in zip(_STRENGTHS, each, strict=True):
         offsets = task.offsets(scores[:, own], truth)  # Least squares alone starves rare classes.
         scale = torch.tensor(1 / task.temperature(scores[:, own] + offsets, truth))
@@ -60,11 +63,17 @@ def fit_kernel(data: DataModule) -> KernelFit:
     return KernelFit(trained, final, photos, scores[:, own], distances)
 
 
-def _folds(known: Dataset, seed: int, only_validation: bool) -> Iterator[tuple[list[Photo], list[Photo]]]:
+def _harder(wrong: Tensor, validated: int) -> bool:
+    """Whether validation, which comes first, has more errors than chance explains: it may be of other fields."""
+    tail = bdtrc(int(wrong[:validated].sum()) - 1, int(wrong.sum()), validated / len(wrong))
+    return bool(tail < 0.01)
+
+
+def _folds(known: Dataset, seed: int) -> Iterator[tuple[list[Photo], list[Photo]]]:
     """The photos to learn from, and those to hold out: none of which has a relative among the first."""
     training = known.part("train")
     yield training, known.part("val")
-    fold_of = {} if only_validation else deal(training, _FOLDS, seed)
+    fold_of = deal(training, _FOLDS, seed)
     for fold in sorted(set(fold_of.values())):
         sides = known.of(replace(p, split="val" if fold_of.get(p.group) == fold else "train") for p in known.photos)
         apart = count_copies_once(keep_apart(sides, "val", given=False))

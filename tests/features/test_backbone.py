@@ -55,7 +55,7 @@ FAMILIES = [
 @pytest.mark.parametrize("name", FAMILIES)
 @torch.no_grad()
 def test_each_family_gives_the_width_that_it_states(name):
-    for pooling in ("stages", "pooled", "both"):
+    for pooling in ("blocks", "stages", "pooled", "both"):
         backbone = Backbone(name, 96, pooling).eval()
         assert backbone(PIXELS).shape == (2, backbone.width)
 
@@ -77,3 +77,13 @@ def test_missing_weights_are_an_error_not_a_random_start(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     with pytest.raises(PlantlitError, match="can't be fetched"):
         pretrained_state("test_byobnet.r160_in1k", 64)
+
+
+@pytest.mark.parametrize("name", ["test_convnext", "convnext_atto", "convnextv2_atto"])
+@torch.no_grad()
+def test_blocks_begin_with_the_mean_of_the_first_blocks_normalised_input(name):
+    backbone = Backbone(name, 96, "blocks").eval()
+    stem = backbone.body.stem((PIXELS - backbone.mean) / backbone.deviation)
+    mixed = backbone.body.stages[0].blocks[0].conv_dw(stem).movedim(1, 3)
+    expected = torch.layer_norm(mixed, mixed.shape[3:], eps=backbone.body.stages[0].blocks[0].norm.eps).mean((1, 2))
+    torch.testing.assert_close(backbone(PIXELS)[:, : expected.shape[1]], expected)

@@ -77,3 +77,12 @@ def test_embedding_uses_what_an_overflowing_pixel_cache_still_holds(photos, monk
     with patch.object(Geometry, "read", autospec=True, side_effect=Geometry.read) as read:
         assert len(DataModule(photos, likeness_backbone=TINY).manifest.photos) == 45
     assert 45 < read.call_count < 70
+
+
+def test_rows_that_overflow_to_a_file_are_the_same_and_leave_nothing_behind(photos, some, empty_cache, monkeypatch):
+    expected, before = EmbeddingStore(photos, CPU).embed(FEATURES, some)[:], set(empty_cache.iterdir())
+    monkeypatch.setattr("plantlit.features.rows._IN_MEMORY", 3000)
+    found = EmbeddingStore(photos, CPU).embed(FEATURES, some)
+    assert expected.nbytes > 3000
+    np.testing.assert_array_equal(found[np.array([7, 0, 3])], expected[[7, 0, 3]])
+    assert set(empty_cache.iterdir()) == before

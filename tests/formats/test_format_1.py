@@ -83,4 +83,6 @@ def test_a_stopped_run_resumes_to_what_it_would_have_given(old, method, monkeypa
     assert rows(run / "split.csv") == rows(old / method / "split.csv")
     assert json.loads((run / "model" / "model.json").read_bytes())["format"] == 2
     assert len(result.metrics["history"]) == len(metrics(old / method)["history"])
-    assert shares(run / "predictions.csv") == pytest.approx(shares(old / method / "predictions.csv"), abs=0.02)
+    found, expected = shares(run / "predictions.csv"), shares(old / method / "predictions.csv")
+    assert found.argmax(1).tolist() == expected.argmax(1).tolist()
+    assert method == "probe" or found == pytest.approx(expected, abs=0.02)  # The probe gets today's head.

@@ -58,4 +58,4 @@ def test_the_trees_see_the_columns_that_tell_the_classes():
     torch.manual_seed(0)
     labels, points = torch.arange(300) % 3, torch.randn(300, 50)
     points[:, [5, 20, 40]] += 3 * torch.eye(3)[labels]
-    assert telling_columns(points, labels, 3).tolist() == [5, 20, 40]
+    assert telling_columns(points, torch.eye(3)[labels], 3).tolist() == [5, 20, 40]

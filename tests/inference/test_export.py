@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 import torch
 
+import plantlit
 from plantlit import PlantlitError
 from plantlit.inference.export import export
 from plantlit.inference.saved import load_model
@@ -49,3 +50,14 @@ def test_an_export_that_disagrees_is_not_written(run_of, photos, tmp_path):
     with pytest.raises(PlantlitError, match="disagrees with the run"):
         export(model, tmp_path / "model.onnx", [model.card.features.geometry.read(photos / "rust" / "2-0.jpg")])
     assert not list(tmp_path.iterdir())
+
+
+def test_the_default_model_is_exported_in_int8_and_no_photo_depends_on_its_batch(default_run, photos, tmp_path):
+    cli("export", default_run, "--out", "model.onnx")
+    session, predictor = onnxruntime.InferenceSession("model.onnx"), plantlit.load(default_run, "cpu")
+    files = sorted(photos.rglob("*-1.jpg"))
+    pixels = np.stack([predictor.model.card.features.geometry.read(file) for file in files])
+    together, alone = (session.run(None, {"pixels": batch})[0] for batch in (pixels, pixels[:1]))
+    assert alone == pytest.approx(together[:1], abs=1e-5)
+    assert together.max(1) == pytest.approx([found.confidence for found in predictor.predict(files)], abs=2e-3)
+    assert (tmp_path / "model.onnx").stat().st_size < 35e6

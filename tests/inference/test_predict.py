@@ -80,12 +80,12 @@ def test_every_file_that_may_be_a_photo_has_a_row(run_of, photos, tmp_path):
 
 
 def test_the_error_rate_that_is_stated_is_the_one_that_validation_supports(run_of, photos, capsys):
-    said = "supports an error rate of 10% among"  # Nine photos, all right, and one more that is wrong.
+    said = "supports an error rate of 3% among"  # 33 held-out photos that are ok and right, and one more that is wrong.
     run = run_of("probe")
     cli("predict", run, photos / "rust")
     assert said in capsys.readouterr().err
     assert (run / "report.html").read_text(encoding="utf-8").count(said) == 2
-    assert metrics(run)["ok_error"] == pytest.approx(0.1)
+    assert metrics(run)["ok_error"] == pytest.approx(1 / 34)
 
 
 def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart():

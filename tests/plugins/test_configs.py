@@ -25,7 +25,7 @@ def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tm
 def test_the_demo_learns_and_is_called_synthetic(tmp_path, capsys):
     cli("fit", "--config", REPOSITORY / "configs" / "demo.yaml", "--out", "run")
     assert metrics(tmp_path / "run")["test"]["accuracy"] > 0.9
-    assert "48 synthetic photos" in capsys.readouterr().out
+    assert f"{metrics(tmp_path / 'run')['test']['n']} synthetic photos" in capsys.readouterr().out
     assert "synthetic test photos" in (tmp_path / "run" / "report.html").read_text(encoding="utf-8")
 
 
