@@ -86,15 +86,20 @@ def timed(*arguments: object, env: Mapping[str, str] | None = None, cwd: Path | 
     return Cost(time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024))
 
 
-def plantlit(*arguments: object, env: Mapping[str, str] | None = None) -> Cost:
-    return timed("-m", "plantlit", *arguments, env=env)
+def plantlit(*arguments: object, release: Path | None = None, env: Mapping[str, str] | None = None) -> Cost:
+    """`release` is a checkout of another one, which gets a cache of its own."""
+    if release:
+        from plantlit import cache_folder
+
+        env = {"PLANTLIT_CACHE": f"{cache_folder()}-other", "PYTHONPATH": str(release.absolute())}
+    return timed("-m", "plantlit", *arguments, env=env, cwd=release)
 
 
-def fitted(run: Path, *arguments: object, command: str = "fit") -> dict[str, Any]:
+def fitted(run: Path, *arguments: object, command: str = "fit", release: Path | None = None) -> dict[str, Any]:
     """A run's metrics. It is made, or resumed, unless it has finished."""
     if not (run / "report.html").is_file():
         stopped = command == "fit" and (run / "config.yaml").is_file()
-        cost = plantlit("fit", "--resume", run) if stopped else plantlit(command, *arguments, "--out", run)
+        cost = plantlit(*(("fit", "--resume") if stopped else (command, *arguments, "--out")), run, release=release)
         print(f"{run}: {cost.seconds:.0f} s, {cost.gigabytes:.1f} GB", file=sys.stderr)
     return dict(json.loads((run / "metrics.json").read_bytes()))
 

@@ -16,7 +16,7 @@ def main() -> None:
     given, rows = parser.parse_args(), []
     for name in given.only:
         data = [f"--data.{key}={value}" for key, value in settings_of(given, name).items()]
-        metrics = fitted(run := given.out / "sets" / name, *data)
+        metrics = fitted(run := given.out / "sets" / f"{name}-0", *data)
         groups = Counter({row["path"].partition("#")[0]: row["group"] for row in read_rows(run / "split.csv")}.values())
         largest = f"{max(groups.values())} ({max(groups.values()) / groups.total():.1%})"
         others = [fitted(run.with_name(f"{name}-{seed}"), *data, "--seed_everything", seed) for seed in (1, 2)]
@@ -25,7 +25,7 @@ def main() -> None:
     show(("Set", "Test accuracy", "Seeds 1 and 2", "Macro F1", "Left out", "Largest group"), rows)
     if given.splits and "tomato" in given.only:
         leaf = {row["path"]: row["group"] for row in read_rows(given.splits / "tomato.csv")}
-        ours = [row for row in read_rows(given.out / "sets" / "tomato" / "split.csv") if row["path"] in leaf]
+        ours = [row for row in read_rows(given.out / "sets" / "tomato-0" / "split.csv") if row["path"] in leaf]
         found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
         trained = {leaf[row["path"]] for row in ours if row["split"] == "train"}
         leaked = [leaf[row["path"]] in trained for row in ours if row["split"] == "test"]

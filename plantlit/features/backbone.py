@@ -13,6 +13,7 @@ import torchvision
 from timm.models.convnext import ConvNeXt
 from torch import Tensor, nn
 
+from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE
 from plantlit.errors import PlantlitError
 from plantlit.features.depthwise import speed_up_depthwise
 from plantlit.features.weights import TORCHVISION, Credit, Uninitialised, check_name, pretrained_state, weights_credit
@@ -39,7 +40,7 @@ class Frozen:
     @property
     def size(self) -> int:
         """The side that suits it. Read by blocks, the default backbone loses nothing on fewer pixels."""
-        return 192 if (self.name, self.pooling) == (DEFAULT_BACKBONE, "blocks") else 224
+        return DEFAULT_METHOD_SIZE if (self.name, self.pooling) == (DEFAULT_BACKBONE, "blocks") else 224
 
 
 class Backbone(nn.Module):

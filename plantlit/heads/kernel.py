@@ -117,9 +117,9 @@ def solve_kernel(
     wanted, kept = task.dense(targets[among]), in_turns(targets[among], most)
     prior, sample = wanted.mean(0), torch.cat([block.half() for block in blocks(rows, among[kept])])
     centre, spread, means = contrasts(sample, wanted[kept])
-    # Columns count by how well they part the classes; by no more than its root, or the head would overfit.
+    # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.
     explained = wanted[kept].mean(0) @ means.square()
-    worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6).sqrt()
+    worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6) ** 0.8
     columns = worth.argsort(descending=True, stable=True)[:_COLUMNS].sort().values
     spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()
     head = Kernel(len(prior)).having(columns=columns, centre=centre[columns], spread=spread)

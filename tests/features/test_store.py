@@ -58,7 +58,7 @@ def test_a_fit_embeds_each_photo_once_and_a_second_fit_decodes_and_embeds_nothin
             patch.object(Geometry, "read", autospec=True, side_effect=Geometry.read) as read,
             patch.object(engine, "as_batch", side_effect=as_batch) as embed,
         ):
-            cli("fit", "--data.root", photos, "--model.backbone", TINY, "--data.likeness_backbone", TINY)
+            cli("fit", "--data.root", photos)
         return read.call_count, sum(len(call.args[0]) for call in embed.call_args_list)
 
     assert (work(), work()) == ((45, 45), (0, 0))

@@ -13,7 +13,7 @@ from PIL import Image
 from plantlit.data.dataset import Box, Dataset, Photo
 from plantlit.data.photos.cache import Cache
 from plantlit.data.photos.decode import Header, UnreadableError, header
-from plantlit.data.photos.geometry import Geometry
+from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry
 from plantlit.data.photos.pixels import DECODER, PixelCache
 from plantlit.machine import ALONE, Workers, threaded
 from plantlit.progress import progress
@@ -34,7 +34,7 @@ Thumbnails = NDArray[np.void]
 
 def thumbnail(pixels: NDArray[np.uint8], photo: Header, digest: str) -> Thumbnails:
     """From the whole frame's pixels."""
-    small = Image.fromarray(pixels).resize((SIDE, SIDE), Image.Resampling.BOX)
+    small = Image.fromarray(pixels).resize((4 * SIDE, 4 * SIDE), Image.Resampling.BILINEAR).reduce(4)  # Even boxes.
     grey, colour = np.asarray(small.convert("L")), np.asarray(small).mean((0, 1))
     return np.array(
         (grey, photo.size, colour, digest, zlib.crc32(ascii(photo.camera).encode()), photo.taken), THUMBNAIL
@@ -80,7 +80,8 @@ def distinct_files(photos: Iterable[Photo]) -> list[Photo]:
 
 class _Thumbnailer:
     def __init__(self, root: Path) -> None:
-        self._pixels, self._cache = PixelCache(root, Geometry()), Cache("embeddings", "thumbnail", SIDE, DECODER)
+        self._pixels = PixelCache(root, Geometry(DEFAULT_METHOD_SIZE))
+        self._cache = Cache("embeddings", "thumbnail", SIDE, DEFAULT_METHOD_SIZE, DECODER)
 
     def read(self, photo: Photo) -> bytes:
         stored = self._cache.get(photo.digest)

@@ -13,6 +13,8 @@ from plantlit.errors import PlantlitError
 
 Pixels = NDArray[np.uint8]
 MAX_SIZE = 2048
+DEFAULT_METHOD_SIZE = 192
+"""Thumbnails are made from pixels of this size too, so that a default fit decodes each photo once."""
 
 
 @dataclass(frozen=True)
