@@ -1,7 +1,7 @@
 """The default fit, from empty caches, on N photos and on ten times as many.
 
 Each photo is a mosaic of pieces of four real photos of one class, so that none copies another. With --thumbnails the
-backbone sees 32 pixels in place of 224 and all else is as usual, which shows sooner how the rest grows.
+backbone sees 32 pixels in place of 192 and all else is as usual, which shows sooner how the rest grows.
 """
 
 import argparse
@@ -22,9 +22,8 @@ from plantlit.machine import cores
 PIECE = 128
 FIT = "from plantlit.cli.main import main; main()"
 THUMBNAILS = """
-from plantlit.embeddings import forward
-whole = forward.as_batch
-forward.as_batch = lambda pixels: whole([picture[3::7, 3::7] for picture in pixels])
+from plantlit.features import backbone
+backbone.DEFAULT_METHOD_SIZE = 32
 """
 
 

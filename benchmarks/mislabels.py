@@ -15,15 +15,20 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import opened, options, show
-from plantlit import audit
+from plantlit import DEFAULT_BACKBONE, audit
 from plantlit.data.leaks.thumbnails import distinct_files
+from plantlit.features.engine import Engine
+from plantlit.features.record import Features
+from plantlit.features.store import EmbeddingStore
 from plantlit.files import write_csv
 
 
 def main() -> None:
-    data, embed = opened(root=options(__doc__).parse_args().data / "sugarcane")
+    data, _ = opened(root=options(__doc__).parse_args().data / "sugarcane")
     photos, classes, rows = distinct_files(data.photos), data.classes, []
-    embeddings = embed(photos).astype(np.float32)
+    embeddings = (
+        EmbeddingStore(data.root, Engine.on()).embed(Features.default(DEFAULT_BACKBONE), photos)[:].astype(np.float32)
+    )
     for seed in range(3):
         chance, labels = random.Random(seed), {photo.file: photo.label for photo in photos}
         changed = set(chance.sample(list(labels), len(labels) // 20))

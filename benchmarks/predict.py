@@ -1,6 +1,6 @@
 """`predict` from JPEG files beside a plain timm loop on the same network, and on one photo as a whole process.
 
-Both use a GPU if there is one. To hold the CPU to AVX2, set ONEDNN_MAX_CPU_ISA=AVX2 and ATEN_CPU_CAPABILITY=avx2.
+Both use a GPU if there is one. Holding torch to AVX2 doesn't hold ONNX Runtime to it, so time on a CPU of that kind.
 """
 
 import argparse
@@ -50,7 +50,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         large = enlarged(files[: len(files) // 4], Path(scratch))
         sets = {"as they are": files, "12 megapixels": large}
-        # The plain loop goes first: ours tunes the allocator for the whole process.
         plain = plain_loop(load_model(given.run).network.backbones()[0].name)
         theirs = [rate(plain, photos) for photos in sets.values()]
         ours = [rate(load(given.run).predict, photos) for photos in sets.values()]
