@@ -5,9 +5,8 @@ import random
 import tempfile
 from pathlib import Path
 
-import onnxruntime
-
 from benchmarks.harness import plantlit, read_rows, show
+from plantlit.features import quantised
 from plantlit.inference.model import STATUSES
 from plantlit.inference.saved import load_model
 from plantlit.machine import cores
@@ -16,11 +15,10 @@ from plantlit.run.record import recorded_photos
 
 def agreement(run: Path, most: int) -> list[object]:
     card, root, rows = load_model(run).card, recorded_photos(run).root, read_rows(run / "predictions.csv")
-    rows, options = random.Random(0).sample(rows, min(most, len(rows))), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = cores()
+    rows = random.Random(0).sample(rows, min(most, len(rows)))
     with tempfile.TemporaryDirectory() as scratch:
         plantlit("export", run, "--out", file := Path(scratch, "model.onnx"), "--caller_isolates_leaf", "true")
-        session = onnxruntime.InferenceSession(file, options)
+        session = quantised.session(file.read_bytes(), cores())
     labels = statuses = 0
     for row in rows:
         probabilities, status = session.run(None, {"pixels": card.features.geometry.read(root / row["path"])[None]})

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.support import REPOSITORY, cli, scenes, small
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")
 

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from huggingface_hub.constants import HF_HOME
 from lightning.pytorch import Callback
 from PIL import Image
 
@@ -153,6 +155,15 @@ def test_predicting_and_fitting_change_nothing_in_the_program_that_calls(run_of,
     done = subprocess.run([sys.executable, "-c", HOST, run_of("probe"), photos], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout.splitlines()[-1]) == [[], []]
+
+
+def test_the_int8_engine_changes_nothing_either_and_starts_no_telemetry(default_run, photos, tmp_path, empty_cache):
+    own = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    own |= {"XDG_CACHE_HOME": str(tmp_path / "user"), "HF_HOME": HF_HOME, "NO_ALBUMENTATIONS_UPDATE": "1"}
+    done = subprocess.run([sys.executable, "-c", HOST, default_run, photos], capture_output=True, text=True, env=own)
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout.splitlines()[-1]) == [[], []]
+    assert not (tmp_path / "user" / "Microsoft").exists()  # Where the telemetry keeps its identifier.
 
 
 def test_the_seed_is_passed_and_not_taken_from_the_environment(photos, run_of, monkeypatch):

@@ -4,6 +4,7 @@ The graph takes one photo, so the ranges that it measures as it runs are that ph
 """
 
 import logging
+import os
 import threading
 import warnings
 from contextlib import suppress
@@ -29,6 +30,7 @@ _LARGEST_WEIGHT = 63
 """Seven bits: AVX2 adds two products in 16 bits, so with eight it would overflow where other CPUs don't."""
 _MOST_NOISE = 0.5
 """As a share of the difference between two drawn pictures. ConvNeXt-T has 0.2, and DINOv2-S 0.3."""
+_QUIET = "ORT_DISABLE_TELEMETRY"
 _UNFIT = b"unfit"
 _building = threading.Lock()
 
@@ -53,7 +55,14 @@ def int8_graph(backbone: Backbone) -> bytes | None:
 
 
 def session(graph: bytes, threads: int = 1) -> Any:
-    import onnxruntime
+    # Unless this is set as it loads, ONNX Runtime gives the machine an identifier and reports its use to its makers.
+    ours = _QUIET not in os.environ
+    os.environ.setdefault(_QUIET, "1")
+    try:
+        import onnxruntime
+    finally:
+        if ours:
+            os.environ.pop(_QUIET, None)
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
