@@ -64,7 +64,7 @@ def test_the_report_says_what_metrics_json_says(hostile, tmp_path):
     for phrase in (
         "90.0%",
         "9 of 10 test photos",
-        "=1+1 was taken for <script> 1 time",
+        "=1+1 was taken for <script> (1 time)",
         "these fields only",
         "apache-2.0",
     ):
