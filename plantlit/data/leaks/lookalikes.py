@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 _SURE = 0.6
-"""Of PlantVillage's tomato photos this alike, five pairs in six show one leaf."""
+"""Of PlantVillage's tomato photos this alike, most pairs show one leaf."""
 ALIKE = 0.5
-"""Of those this alike, half do."""
+"""Of those this alike, many do."""
 _NARROW, _SURE_IF_NARROW = 1000, 0.8
 """Narrow embeddings agree more by chance."""
 _MOST_COLUMNS = 5376
