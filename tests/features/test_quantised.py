@@ -42,7 +42,8 @@ def test_a_photos_embedding_is_the_same_in_any_batch(backbone):
 def test_no_two_products_can_overflow_the_16_bits_that_avx2_adds_them_in(backbone):
     tensors = map(onnx.numpy_helper.to_array, onnx.load_from_string(INT8.graph_of(backbone)).graph.initializer)
     largest = [int(np.abs(tensor).max()) for tensor in tensors if tensor.dtype == np.int8]
-    assert len(largest) == sum(isinstance(part, torch.nn.Linear) for part in backbone.modules())
+    layers = sum(isinstance(part, torch.nn.Linear) for part in backbone.modules())
+    assert len(largest) == layers - 2  # Nothing reads those of the last block.
     assert 2 * 255 * max(largest) < 2**15
 
 

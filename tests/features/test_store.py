@@ -73,9 +73,9 @@ def test_a_cache_too_small_for_the_photos_still_gives_a_whole_run(photos, empty_
 
 @pytest.mark.usefixtures("empty_cache")
 def test_embedding_uses_what_an_overflowing_pixel_cache_still_holds(photos, monkeypatch):
-    monkeypatch.setenv("PLANTLIT_CACHE_GB", "0.008")  # The pixels of about 35 of the 45 photos.
+    monkeypatch.setenv("PLANTLIT_CACHE_GB", "0.006")  # The pixels of about 35 of the 45 photos.
     with patch.object(Geometry, "read", autospec=True, side_effect=Geometry.read) as read:
-        assert len(DataModule(photos, likeness_backbone=TINY).manifest.photos) == 45
+        assert len(DataModule(photos).manifest.photos) == 45
     assert 45 < read.call_count < 70
 
 

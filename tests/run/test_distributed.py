@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.support import METHODS, TINY, cli, command, living, metrics, process, rows, small, wait_for
+from tests.support import METHODS, cli, command, living, metrics, process, rows, small, wait_for
 
 pytestmark = pytest.mark.slow
 TWO = ["--trainer.accelerator", "cpu", "--trainer.devices", 2]
@@ -71,7 +71,7 @@ def test_every_method_fits_on_two_ranks(method, photos, run_of, tmp_path):
 
 @pytest.mark.usefixtures("empty_cache")
 def test_each_photo_is_decoded_and_embedded_once_and_both_ranks_take_part(photos):
-    script(COUNTING, "fit", "--data.root", photos, "--model.backbone", TINY, "--data.likeness_backbone", TINY, *TWO)
+    script(COUNTING, "fit", "--data.root", photos, *TWO)
     for work in ("decoded", "embedded"):
         assert [len(Path(f"{work}-{rank}").read_text()) for rank in range(2)] == [23, 22]
 
