@@ -54,5 +54,5 @@ def _prepack_mlp(mlp: nn.Module, scale: Tensor | None) -> bool:
     mlp.add_module("fc1", _Linear(mlp.fc1, gelu))
     mlp.add_module("fc2", _Linear(mlp.fc2, scale=scale))
     if gelu:
-        mlp.act = nn.Identity()
+        mlp.act.__class__ = nn.Identity  # In place, as a backbone may have a hook on it.
     return True

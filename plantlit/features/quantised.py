@@ -97,13 +97,16 @@ def _built(backbone: Backbone) -> bytes:
     module, pictures = _OnePhoto(backbone).eval(), [_picture(seed, backbone.size) for seed in range(2)]
     try:
         model = exported(module, torch.tensor(pictures[0]), input_names=["pixels"], output_names=["embedding"])
-    except torch.onnx.OnnxExporterError:
+        _quantise(model.graph)
+        graph: bytes = model.SerializeToString()
+        (found,) = session(graph).run(None, {"pixels": pictures[0]})
+    except (OSError, MemoryError):
+        raise
+    except Exception:  # An operator that the exporter or the runtime lacks. The runtime's errors share no other base.
         return _UNFIT
-    _quantise(model.graph)
-    graph: bytes = model.SerializeToString()
     with torch.no_grad():
         first, second = (module(torch.tensor(picture)).numpy() for picture in pictures)
-    noise = np.median(np.abs(session(graph).run(None, {"pixels": pictures[0]})[0] - first))
+    noise = np.median(np.abs(found - first))
     return graph if noise <= _MOST_NOISE * np.median(np.abs(second - first)) else _UNFIT
 
 

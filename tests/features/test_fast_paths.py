@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -25,6 +26,21 @@ def test_a_prepacked_backbone_embeds_as_the_original_does_and_leaves_it_alone(na
         found = prepacked(backbone)(pixels)
     assert (found - expected).norm() < 0.01 * expected.norm()
     assert fingerprint(backbone) == before
+
+
+@torch.no_grad()
+def test_a_prepacked_backbone_still_reads_its_hidden_units(monkeypatch):
+    def in_floats(inputs, weight, bias, then, *_):  # Stands in for oneDNN, so that this runs on any CPU.
+        found = nn.functional.linear(inputs.float(), weight.float(), bias.float())
+        return (nn.functional.gelu(found) if then == "gelu" else found).bfloat16()
+
+    stand_in = SimpleNamespace(_reorder_linear_weight=lambda weight: weight, _linear_pointwise=in_floats)
+    monkeypatch.setattr("plantlit.features.prepacked._ONEDNN", stand_in)
+    torch.manual_seed(0)
+    backbone, pixels = Backbone("test_convnext", 64, "blocks").eval(), torch.randint(256, (2, 3, 64, 64)).byte()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = prepacked(backbone)(pixels)
+    assert (found - backbone(pixels)).norm() < 0.01 * found.norm()
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 14, 14), (2, 8, 2, 2), (1, 8, 9, 5), (2, 8, 1, 1)])
