@@ -97,7 +97,7 @@ def mislabel_findings(photos: Sequence[Photo], embeddings: Rows, task: Task, see
     scores = task.dense(labels)
     for fold in progress(folds.unique(), "Checking labels", unit="fold"):
         held, rest = (side.nonzero()[:, 0] for side in (folds == fold, folds != fold))
-        scores[held] = looks(solve_kernel(embeddings, labels, task, rest, [_STRENGTH]), embeddings, held)[0]
+        scores[held] = looks(solve_kernel(embeddings, labels, task, rest, [_STRENGTH]).look, embeddings, held)[0]
     scores += task.offsets(scores, labels)
     probabilities = task.link(scores / task.temperature(scores, labels))
     guess = task.answers(probabilities)

@@ -119,7 +119,7 @@ def _picture(seed: int, size: int) -> Pixels:
 
 
 def _quantise(graph: "GraphProto") -> None:
-    """ONNX Runtime's `quantize_dynamic` writes the same nodes, but takes seconds over its loop of channels."""
+    """In place: each product with constant weights becomes one of integers, with a step for each output channel."""
     from onnx import TensorProto, numpy_helper
     from onnx.helper import make_attribute, make_node
 

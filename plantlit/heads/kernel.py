@@ -1,6 +1,6 @@
 """A kernel head on embeddings: ridge regression to the targets, on each photo's likeness to a bounded set of others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -132,7 +132,7 @@ def solve_kernel(
             mapped = torch.linalg.solve_triangular(lift, _likeness(head.gaps(head.points(block))).T, upper=False)
             gram.addmm_(mapped, mapped.T)
             right.addmm_(mapped, own)
-    weight = torch.cat([_solved(_factor(gram, strength), right) for strength in strengths], 1)
+    weight = torch.cat([torch.cholesky_solve(right, _factor(gram, strength)) for strength in strengths], 1)
     weight = weight if lift is None else torch.linalg.solve_triangular(lift.T, weight, upper=True)
     return head.having(weight=weight, prior=prior.repeat(len(strengths)))
 
@@ -141,13 +141,10 @@ def _factor(gram: Tensor, strength: float) -> Tensor:
     return torch.linalg.cholesky(gram.diagonal_scatter(gram.diagonal() + strength))  # type: ignore[no-any-return]
 
 
-def _solved(factor: Tensor, right: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, right, upper=False)
-    return torch.linalg.solve_triangular(factor.T, half, upper=True)  # type: ignore[no-any-return]
-
-
 @torch.no_grad()
-def looks(head: Kernel, rows: Rows, among: Tensor | None = None) -> tuple[Tensor, Tensor]:
-    """`look`, a block at a time."""
-    scores, distances = zip(*map(head.look, blocks(rows, among)), strict=True)
+def looks(
+    look: Callable[[Tensor], tuple[Tensor, Tensor]], rows: Rows, among: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """A kernel's or a model's `look`, a block at a time."""
+    scores, distances = zip(*map(look, blocks(rows, among)), strict=True)
     return torch.cat(scores), torch.cat(distances)

@@ -16,7 +16,7 @@ from plantlit.evaluation.scoring import Scored, scored
 from plantlit.features.backbone import Backbone, Frozen
 from plantlit.features.engine import has_bf16
 from plantlit.features.rows import blocks
-from plantlit.heads.kernel import KernelNetwork, solve_kernel
+from plantlit.heads.kernel import KernelNetwork, looks, solve_kernel
 from plantlit.inference.model import Card, Model
 from plantlit.inference.saved import save_model
 from plantlit.inference.seen import SEEN, save_thumbnails
@@ -48,7 +48,7 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
     logits = {name: torch.cat([model.logits(block, name) for block in blocks(rows)]) for name in model.heads}
     right = {name: task.right(scores, targets) for name, scores in logits.items()}
     head = method.head if method.head and method.head in logits else choose_head(right)
-    scores, distances = map(torch.cat, zip(*map(model.look, blocks(rows)), strict=True))
+    scores, distances = looks(model.look, rows)
     card = replace(model.card, decision=decide(task, head, Evidence(val, logits[head], scores, distances), caution))
     model = Model(card, model.network, model.boosted, model.familiarity, model.watcher)
     validation, fit = scored(model, val, rows), method.kernel_fit

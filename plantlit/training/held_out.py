@@ -43,7 +43,7 @@ def fit_kernel(data: DataModule) -> KernelFit:
         places = [torch.tensor([at[photo.path] for photo in part]) for part in (learnt, held)]
         head = solve_kernel(rows, targets, task, places[0], _STRENGTHS)
         first, photos = first or head, photos + held
-        found.append(looks(head, rows, places[1]))
+        found.append(looks(head.look, rows, places[1]))
         if len(photos) >= _ENOUGH:
             break
     assert first
