@@ -45,10 +45,11 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="A finished run of the probe.")
     parser.add_argument("photos", type=Path)
     parser.add_argument("--sample", type=int, default=192)
+    parser.add_argument("--large", type=int, default=40, help="How many of them to enlarge.")
     given = parser.parse_args()
     files = random.Random(0).sample(list(photo_files(given.photos)), given.sample)
     with tempfile.TemporaryDirectory() as scratch:
-        large = enlarged(files[: len(files) // 4], Path(scratch))
+        large = enlarged(files[: given.large], Path(scratch))
         sets = {"as they are": files, "12 megapixels": large}
         plain = plain_loop(load_model(given.run).network.backbones()[0].name)
         theirs = [rate(plain, photos) for photos in sets.values()]
