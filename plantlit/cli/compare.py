@@ -23,14 +23,14 @@ def main(arguments: list[str]) -> None:
     config = parser.parse_args(arguments)
     check_outputs([config.plot], [".svg"], config.overwrite)
     runs = compare.ranked([Path(run) for run in config.runs])
-    rows = [compare.row(run, runs[0]) for run in runs]
+    header, rows = compare.table(runs)
     if config.format == "csv":
-        stream_csv(sys.stdout, compare.COLUMNS, rows)
+        stream_csv(sys.stdout, header, rows)
     elif config.format == "markdown":
         escaped = [[markdown(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-        print(tabulate(escaped, compare.COLUMNS, "github", disable_numparse=[0, 1]))
+        print(tabulate(escaped, header, "github", disable_numparse=[0, 1]))
     else:
-        print(tabulate(rows, compare.COLUMNS, disable_numparse=[0, 1]))
+        print(tabulate(rows, header, disable_numparse=[0, 1]))
     for note in compare.cautions(runs):
         print(f"Warning: {note}", file=sys.stderr)
     if config.plot:

@@ -22,14 +22,16 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("photos", nargs="+", help="Photos, or folders to look through.")
     parser.add_argument("--out", required=True, help="A new folder for the pictures.")
     parser.add_argument("--label", type=str | None, help="Show the evidence for this class, not for the predicted one.")
+    parser.add_argument("--grade", type=bool, default=False, help="Show the evidence for the grade beside the label.")
     config = parser.parse_args(arguments)
     predictor, out = load(config.run), Path(config.out)
-    if config.label and config.label not in predictor.classes:
-        raise PlantlitError(
-            f"The model has no class named {config.label!r}; {suggest(config.label, predictor.classes)}"
-        )
+    task, part = predictor.model.card.task, int(config.grade)
+    if part >= len(task.parts):
+        raise PlantlitError("The model gives no grade beside its label; drop --grade.")
+    if config.label and config.label not in (classes := task.parts[part].classes):
+        raise PlantlitError(f"The model has no class named {config.label!r}; {suggest(config.label, classes)}")
     check_unused(out)
-    rows, taken = [], set[str]()
+    rows, taken, header = [], set[str](), [*EXPLAINED_COLUMNS, *["grade"] * (len(task.parts) - 1)]
     for prediction in progress(predictor.predict(config.photos), "Explaining"):
         file, name = Path(prediction.path), None
         if prediction.label is None:
@@ -39,10 +41,12 @@ def main(arguments: list[str]) -> None:
             while name.casefold() in taken:
                 name = f"{name.removesuffix('.jpg')}-{len(taken)}.jpg"
             taken.add(name.casefold())
+            label = config.label or (prediction.label, prediction.grade)[part]
             with atomic(out / name) as scratch:
-                explained(predictor.model, file, config.label or prediction.label, _SIDE)[1].save(scratch, quality=90)
-        rows.append([*prediction.row(()), name])
+                explained(predictor.model, file, str(label), _SIDE, part=part)[1].save(scratch, quality=90)
+        cells = prediction.cells(task) | {"picture": name}
+        rows.append([cells[column] for column in header])
     if not taken:
         raise PlantlitError("None of the photos can be read.")
-    write_csv(out / "index.csv", EXPLAINED_COLUMNS, rows)
+    write_csv(out / "index.csv", header, rows)
     print(f"{len(taken)} pictures, listed in {out / 'index.csv'}")

@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
                 tally.add(prediction)
                 if prediction.reason:
                     print(f"{prediction.path} is unreadable: {prediction.reason}.", file=sys.stderr)
-                yield prediction.row(model.card.task.classes)
+                yield list(prediction.cells(model.card.task).values())
 
         if config.out:
             write_csv(Path(config.out), header, rows())

@@ -12,10 +12,14 @@ from plantlit.errors import PlantlitError, some, suggest
 
 LabelMap = Mapping[str, str | None]
 
+_UNSEEN = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\x7f\xad\u200e\u200f\u202a-\u202e\u2060]")
+"""A terminal's colour codes, control characters, and marks of hyphenation and direction."""
+
 
 def class_key(name: str) -> str:
-    """Equal for names that differ only by case, spaces, underscores or Unicode form."""
-    parts = re.split(r"[\s_\u200b\ufeff]+", unicodedata.normalize("NFKC", name).casefold())
+    """Equal for names that differ only by case, spaces, underscores, Unicode form, or a stray mark at the end."""
+    plain = _UNSEEN.sub("", unicodedata.normalize("NFKC", name).casefold()).rstrip(" .,;:\u3002")
+    parts = re.split(r"[\s_\u200b\ufeff]+", plain)
     return re.sub(r"(?<!\d) | (?!\d)", "", " ".join(parts)) or name  # 1_11 and 11_1 stay apart.
 
 
@@ -53,15 +57,15 @@ def name_classes(dataset: Dataset, crop: Crop, label_map: LabelMap) -> Dataset:
             names[label] = known.get(class_key(new), new)
         else:
             dropped[label] = f"the class {label!r} is dropped by the label map"
-    dataset = dataset.without(lambda photo: dropped.get(photo.label))
+    dataset = dataset.without_classes(dropped)
     for name in names.values():
         if re.search("[\ud800-\udfff\ufffd]", name):
             raise PlantlitError(
                 f"The class name {name!a} is garbled, as its encoding isn't UTF-8; rename it, or give the archive that "
                 "it came from as --data.root, with --data.encoding."
             )
-    standing, notes = _standing((names[photo.label] for photo in dataset.photos), "class")
-    return dataset.of(replace(photo, label=standing[names[photo.label]]) for photo in dataset.photos).noting(*notes)
+    standing, notes = _standing((names[label] for photo in dataset.photos for label in photo.labels), "class")
+    return dataset.of(p.having(standing[names[label]] for label in p.labels) for p in dataset.photos).noting(*notes)
 
 
 def name_groups(named: Dataset, written: Dataset, crop: Crop, group_of: Callable[[Photo], str | None]) -> Dataset:
@@ -89,7 +93,7 @@ def _standing(names: Iterable[str], kind: str) -> tuple[dict[str, str], list[str
         variants[class_key(name)][name] = count
     standing, notes = dict[str, str](), []
     for found in variants.values():
-        chosen = unicodedata.normalize("NFC", found.most_common(1)[0][0]).strip()
+        chosen = unicodedata.normalize("NFC", _UNSEEN.sub("", first := found.most_common(1)[0][0]) or first).strip()
         standing |= dict.fromkeys(found, chosen)
         notes += [f"{some(found)} are taken as one {kind}, {chosen!r}."] * (len(found) > 1)
     return standing, notes

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from plantlit.data.dataset import Kind
+
 
 @dataclass(frozen=True)
 class Rate:
@@ -28,6 +30,8 @@ class Crop:
         citation: What to cite.
         how_to_get: Shown when the photos aren't there: how to get them and lay them out.
         synthetic: The pictures are drawn, not photographed. Said wherever a score shows.
+        task: `multilabel` for any number of classes on a photo, or `ordinal` where the classes are grades.
+        grades: From the lowest. With another `task` than `ordinal`, they stand beside the label, in the column `grade`.
     """
 
     classes: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -39,6 +43,8 @@ class Crop:
     citation: str = ""
     how_to_get: str = "Pass --data.root with a folder that holds one folder of photos per class."
     synthetic: bool = False
+    task: Kind | None = None
+    grades: Sequence[str] = ()
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> "Crop":

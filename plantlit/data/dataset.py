@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -10,8 +10,10 @@ from typing import Literal
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Box = tuple[int, int, int, int]
+Kind = Literal["single_label", "multilabel", "ordinal"]
 
-NO_FILE = "no such file"
+JOINT = "|"
+NO_FILE, NO_LABEL, SEVERAL = "no such file", "no label", "several labels"
 _BOXED = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
 
 
@@ -20,6 +22,10 @@ def parse_path(path: str) -> tuple[str, Box | None]:
     if found := _BOXED.fullmatch(path):
         return found[1], (int(found[2]), int(found[3]), int(found[4]), int(found[5]))
     return path, None
+
+
+def parted(label: str) -> list[str]:
+    return label.split(JOINT) if label else []
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +46,28 @@ class Photo:
     """What stays in one split: the given group, with copies and look-alikes joined to it."""
     original: str = ""
     """The file that stands for all confirmed copies of this one."""
+    several: bool = False
+    """Whether `label` is a list, joined by `|`. It may be empty."""
+    grade: str | None = None
+    """Beside the label."""
+
+    @property
+    def labels(self) -> list[str]:
+        return parted(self.label) if self.several else [self.label]
+
+    def having(self, labels: Iterable[str]) -> "Photo":
+        label = JOINT.join(labels)
+        return replace(self, label=JOINT.join(sorted(set(parted(label)))) if self.several else label)
+
+    @property
+    def strata(self) -> list[str]:
+        """What a split shares out evenly: each label, or the lack of any, and the grade."""
+        return [*(self.labels or [""]), *([f"{JOINT}{self.grade}"] if self.grade else [])]
+
+    @property
+    def sort(self) -> str:
+        """Repeat shots are looked for among the photos of one sort."""
+        return self.label.partition(JOINT)[0] if self.several else self.label
 
     @property
     def path(self) -> str:
@@ -56,6 +84,10 @@ class Photo:
         return hashlib.sha256(f"{self.digest}{self.box}".encode()).hexdigest() if self.box else self.digest
 
 
+def classes_of(photos: Iterable[Photo]) -> set[str]:
+    return {label for photo in photos for label in photo.labels}
+
+
 @dataclass(frozen=True)
 class Dataset:
     """Each step from a listing to a split makes a new one."""
@@ -69,10 +101,13 @@ class Dataset:
     """The digests of related photos that couldn't be put in one group."""
     root: Path = field(default=Path(), compare=False)
     """What the photos' files are relative to."""
+    task: Kind = "single_label"
+    grades: tuple[str, ...] = ()
+    """From the lowest: those that the labels are, or those beside them."""
 
     @property
     def classes(self) -> list[str]:
-        return sorted({photo.label for photo in self.photos})
+        return sorted(classes_of(self.photos))
 
     def part(self, split: Split) -> list[Photo]:
         return [photo for photo in self.photos if photo.split == split]
@@ -88,6 +123,11 @@ class Dataset:
         judged = [(photo, reason(photo)) for photo in self.photos]
         skipped = tuple((photo.path, why) for photo, why in judged if why)
         return replace(self, photos=tuple(photo for photo, why in judged if not why), skipped=self.skipped + skipped)
+
+    def without_classes(self, reasons: Mapping[str, str]) -> "Dataset":
+        """A photo with a list of labels loses only those."""
+        kept = self.without(lambda photo: None if photo.several else reasons.get(photo.label))
+        return kept.of(p.having(set(p.labels) - reasons.keys()) if p.several else p for p in kept.photos)
 
     def left_out(self) -> dict[str, str]:
         """Each path that isn't used, once, with all its reasons."""

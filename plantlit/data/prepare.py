@@ -75,7 +75,7 @@ def split(hashed: Dataset, rule: SplitRule, run_seed: int, embed: Embed | None, 
 
 
 def check_classes(dataset: Dataset) -> Dataset:
-    if len(dataset.classes) < 2:
+    if len({photo.label for photo in dataset.photos}) < 2:
         found = f"only one class, {some(dataset.classes)}" if dataset.classes else "no usable photo"
         left_out = ""
         if dataset.skipped:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from plantlit.data.classes import class_key
-from plantlit.data.dataset import Dataset, Photo, Split
+from plantlit.data.dataset import SPLITS, Dataset, Photo, Split, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.errors import PlantlitError, some, suggest
 
@@ -59,7 +59,7 @@ def sides(photos: Sequence[Photo], val: float, test: float, seed: int) -> dict[s
 def deal(photos: Sequence[Photo], parts: int, seed: int) -> dict[str, int]:
     """Give each group one of some equal parts, for cross-validation: the one that most lacks its classes."""
     held, have, dealt = _held(photos), [Counter[str]() for _ in range(parts)], {}
-    totals = Counter(photo.label for photo in photos)
+    totals = Counter(name for photo in photos for name in photo.strata)
     for group in sorted(held, key=lambda group: (-held[group].total(), _lot(seed, group))):
         crowding = [sum(n * has[label] / totals[label] for label, n in held[group].items()) for has in have]
         dealt[group] = part = min(range(parts), key=lambda part: (crowding[part], have[part].total()))
@@ -71,7 +71,8 @@ def _held(photos: Sequence[Photo]) -> Mapping[str, Counter[str]]:
     """Each group's count of each class, without copies."""
     held: dict[str, Counter[str]] = defaultdict(Counter)
     for photo in photos:
-        held[photo.group][photo.label] += photo.counts
+        for name in photo.strata:
+            held[photo.group][name] += photo.counts
     return held
 
 
@@ -90,10 +91,10 @@ def split_photos(dataset: Dataset, val: float, test: float, seed: int) -> Datase
 def split_apart(dataset: Dataset, val: float, test: float, seed: int) -> Dataset:
     """As `split_photos`, without the photos that would tie a scored side to another."""
     given = {photo.split for photo in dataset.photos}
-    learnable = {photo.label for photo in dataset.photos if photo.split in (None, "train")}
+    learnable = classes_of(photo for photo in dataset.photos if photo.split in (None, "train"))
     for side in (side for side in _SCORED if side in given):
         dataset = keep_apart(dataset, side, given=True)
-    if lost := sorted(learnable - {photo.label for photo in dataset.photos if photo.split in (None, "train")}):
+    if lost := sorted(learnable - classes_of(photo for photo in dataset.photos if photo.split in (None, "train"))):
         raise PlantlitError(
             f"In the split that you gave, every training photo of {some(lost)} is a repeat shot of a held-out photo, "
             "or of one group with it, so a score would flatter the model. Mend the split or the groups, or accept that "
@@ -126,16 +127,16 @@ def with_test_groups(dataset: Dataset, names: Sequence[str]) -> Dataset:
 
 def check_split(dataset: Dataset) -> Dataset:
     """Refuse a split that can't be learnt from, and note what it can't score."""
-    trained, validated, tested = ({p.label for p in dataset.part(split)} for split in ("train", "val", "test"))
-    if len(trained) < 2:
+    trained, validated, tested = (_shown(dataset.part(split)) for split in SPLITS)
+    if len({photo.label for photo in dataset.part("train")}) < 2:
         raise PlantlitError(f"The training photos hold under two classes ({some(trained) or 'none'}); add more.")
-    if not validated:
+    if not dataset.part("val"):
         raise PlantlitError(
             "No photos are left for validation: a class needs at least three that aren't copies, repeat shots or of "
             "one group."
         )
     notes = []
-    if missing := sorted(set(dataset.classes) - trained):
+    if missing := sorted(_shown(dataset.photos) - trained):
         notes.append(
             f"No training photo shows {some(missing)}: the model can't learn it, and its photos count as wrong."
         )
@@ -144,6 +145,10 @@ def check_split(dataset: Dataset) -> Dataset:
     if missing := sorted(trained - validated):
         notes.append(f"No validation photo shows {some(missing, 20)}.")
     return dataset.noting(*notes)
+
+
+def _shown(photos: Sequence[Photo]) -> set[str]:
+    return classes_of(photos) | {f"grade {photo.grade}" for photo in photos if photo.grade}
 
 
 def folds(dataset: Dataset, count: int | str, val: float, seed: int) -> dict[str, Dataset]:
@@ -169,7 +174,7 @@ def folds(dataset: Dataset, count: int | str, val: float, seed: int) -> dict[str
             inner = sides(rest, val, 0, seed)
         placed = [replace(photo, split=inner[photo.group]) for photo in rest]
         placed += [replace(photo, split="test") for photo in photos if fold_of[photo.group] == fold]
-        apart = Dataset(tuple(placed), links=dataset.links, root=dataset.root)
+        apart = replace(dataset, photos=tuple(placed), skipped=(), notes=())
         for side in _SCORED:
             apart = keep_apart(apart, side, given=False)
         result[fold] = check_split(count_copies_once(apart))

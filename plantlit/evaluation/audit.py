@@ -80,7 +80,7 @@ def file_findings(found: Survey, listed: Dataset) -> Iterator[Finding]:
 
 
 def balance_findings(photos: Sequence[Photo]) -> Iterator[Finding]:
-    sizes = Counter(photo.label for photo in photos)
+    sizes = Counter(label for photo in photos for label in photo.labels)
     for label, size in sorted(sizes.items()):
         if size < max(10, _RARE * max(sizes.values())):
             yield Finding(
@@ -99,12 +99,17 @@ def mislabel_findings(photos: Sequence[Photo], embeddings: Rows, task: Task, see
         held, rest = (side.nonzero()[:, 0] for side in (folds == fold, folds != fold))
         scores[held] = looks(solve_kernel(embeddings, labels, task, rest, [_STRENGTH]).look, embeddings, held)[0]
     scores += task.offsets(scores, labels)
-    probabilities = task.link(scores / task.temperature(scores, labels))
+    probabilities = task.settled(logits := scores / task.temperature(scores, labels), labels).link(logits)
     guess = task.answers(probabilities)
-    margin = task.confidence(probabilities) - (probabilities * task.dense(labels)).sum(1)
+    margin = task.confidence(probabilities) - task.chance(probabilities, labels)
     return [
         Finding(
-            "mislabel", photos[i].path, photos[i].label, task.label(guess[i]), round(float(margin[i]), 4), "out of fold"
+            "mislabel",
+            photos[i].path,
+            task.worded(labels[i]),
+            task.worded(guess[i]),
+            round(float(margin[i]), 4),
+            "out of fold",
         )
         for i in margin.argsort(descending=True, stable=True).tolist()
         if margin[i] > 0

@@ -99,9 +99,11 @@ def most_strangeness(values: Tensor, doubt: float) -> float | None:
     return float(torch.cat([values.sort().values, 1.1 * values.max()[None]])[place - 1 : place + 1].mean())
 
 
-def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> Decision:
+def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> tuple[Task, Decision]:
+    """The task is `settled`."""
     targets = task.encode(evidence.photos)
     temperature = task.temperature(evidence.logits, targets)
+    task = task.settled(evidence.logits / temperature, targets)
     probabilities, distance = task.link(evidence.logits / temperature), most_distance(evidence.distances)
     strange = strangeness(task, probabilities, evidence.scores, evidence.distances)
     limit = most_strangeness(strange, caution.doubt)
@@ -112,6 +114,6 @@ def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> Deci
         caution.max_error,
         len(targets) / len({photo.group for photo in evidence.photos}),
     )
-    return Decision(
+    return task, Decision(
         head, temperature, confidence, distance, caution.max_error, max(caution.max_error, supported), limit
     )

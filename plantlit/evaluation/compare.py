@@ -18,6 +18,7 @@ COLUMNS = (
     "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second",
     "p_value",
 )  # fmt: skip
+_MORE = ("f1_per_photo", "within_one", "mean_absolute_error", "quadratic_kappa")
 _TIMED = 32
 
 
@@ -47,7 +48,22 @@ def ranked(folders: Sequence[Path]) -> list[Run]:
     )
 
 
-def row(run: Run, first: Run) -> list[object]:
+def table(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
+    """The header, and a row for each run. The test scores that only some tasks have come last."""
+    more = [_more(run.metrics["test"]) for run in runs]
+    names = list(dict.fromkeys(name for own in more for name in own))
+    return [*COLUMNS, *names], [
+        [*_row(run, runs[0]), *map(own.get, names)] for run, own in zip(runs, more, strict=True)
+    ]
+
+
+def _more(scores: Scores) -> dict[str, float]:
+    found = {name: scores.get(name) for name in _MORE}
+    found |= {f"grade_{name}": scores.get("grade", {}).get(name) for name in ("accuracy", *_MORE)}
+    return {name: round(value, 4) for name, value in found.items() if value is not None}
+
+
+def _row(run: Run, first: Run) -> list[object]:
     """The p-value is that of a paired test against the first run, where they share their test photos."""
     test, p_value = run.metrics["test"], None
     if run is not first and run.right and run.right.keys() == first.right.keys():

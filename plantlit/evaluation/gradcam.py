@@ -29,7 +29,7 @@ from plantlit.inference.model import Model
 _GRID = 14
 
 
-def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
+def heat(network: Network, pixels: Pixels, evidence_in: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
     """[14, 14], from 0 to 1, over the part of the input that the network looks at."""
     taps: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
 
@@ -58,8 +58,7 @@ def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
     batch = as_batch([pixels]).to(next(network.parameters()).device).float().requires_grad_()
     try:
         with torch.enable_grad():
-            logits = network(batch)[0]
-            margin = logits[target] - logits.mean()
+            margin = evidence_in(network(batch)[0])
     finally:
         for hook in hooks:
             hook.remove()
@@ -76,10 +75,13 @@ def heat(network: Network, pixels: Pixels, target: int) -> NDArray[np.float32]:
 
 
 def explained(
-    model: Model, file: Path, label: str, side: int, box: Box | None = None
+    model: Model, file: Path, label: str, side: int, box: Box | None = None, part: int = 0
 ) -> tuple[Image.Image, Image.Image]:
-    """The photo, upright and at most `side` pixels long, and the same with the evidence for `label` drawn on it."""
-    geometry = model.card.features.geometry
+    """The photo, upright and at most `side` pixels long, and the same with the evidence for `label` drawn on it.
+
+    The label is one of that `part` of the task.
+    """
+    geometry, task = model.card.features.geometry, model.card.task
     decoded = geometry.decode(file, box)
     pixels, region = geometry.apply(decoded)
     plain = decode(file, side // 2, box)[0].copy()
@@ -89,7 +91,7 @@ def explained(
     (left, top), (right, bottom) = np.floor(edges[0] + margin).astype(int), np.ceil(edges[1] - margin).astype(int)
     right, bottom = min(right, plain.width), min(bottom, plain.height)
     strength = np.zeros((plain.height, plain.width), np.float32)
-    found = heat(model.network, pixels, model.card.task.classes.index(label))
+    found = heat(model.network, pixels, lambda logits: task.parts[part].evidence(task.of_part(logits, part), label))
     strength[top:bottom, left:right] = cv2.resize(found, (right - left, bottom - top), interpolation=cv2.INTER_CUBIC)
     strength = strength.clip(0, 1)
     colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]

@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from plantlit.data.crop import Crop
 from plantlit.data.dataset import Photo
@@ -18,7 +20,8 @@ from plantlit.features.rows import Rows, blocks
 from plantlit.files import write_csv
 from plantlit.inference.model import STATUSES, Model
 from plantlit.inference.predictor import Prediction, columns, predictions
-from plantlit.tasks.single_label import SingleLabel
+from plantlit.tasks.causes import cause_scores
+from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.task import Scores, Task
 
 _MOST_GROUPS = 100
@@ -40,47 +43,40 @@ class Answers:
 
     @cached_property
     def predicted(self) -> Indices:
-        shares = [[found.probabilities[name] for name in self.task.classes] for found in self.predictions]
-        return self.task.answers(torch.tensor(shares).view(-1, len(self.task.classes))).numpy()
+        return self.task.encode(self.predictions).numpy()
 
     @cached_property
     def confidence(self) -> Floats:
         return np.array([prediction.confidence for prediction in self.predictions], np.float64)
 
-    @property
+    @cached_property
     def right(self) -> NDArray[np.bool_]:
-        return np.asarray(self.true == self.predicted)
+        return self.task.same(torch.from_numpy(self.predicted), torch.from_numpy(self.true)).numpy()
 
     def write(self, file: Path) -> None:
-        pairs = zip(self.predictions, self.photos, strict=True)
-        rows = ([*prediction.row(self.task.classes), photo.label] for prediction, photo in pairs)
-        write_csv(file, [*columns(self.task), "true_label"], rows)
+        task, pairs = self.task, zip(self.predictions, self.photos, strict=True)
+        rows = ([*prediction.cells(task).values(), *task.truth(photo).values()] for prediction, photo in pairs)
+        write_csv(file, [*columns(task), *(f"true_{name}" for name in task.truth(Photo("", "")))], rows)
 
     def scores(self, crop: Crop) -> Scores:
-        found = self.task.scores(self.true, self.predicted)
         if not self.photos:
-            return found
-        groups = [photo.group or photo.path for photo in self.photos]
+            return self.task.scores(self.true, self.predicted)
+        names, groups = np.unique([photo.group or photo.path for photo in self.photos], return_inverse=True)
         statuses = np.array([prediction.status for prediction in self.predictions])
-        found |= {
+        shares = np.array([list(prediction.probabilities.values()) for prediction in self.predictions])
+        found = self.task.assessed(self.true, self.predicted, shares, groups) | {
             "photos": len({photo.file for photo in self.photos}),
             "boxes": any(photo.box for photo in self.photos),
-            "groups": len(set(groups)),
-            "accuracy_interval": metrics.accuracy_interval(self.right, groups),
-            "macro_f1_interval": metrics.macro_f1_interval(
-                self.task.tallies(self.true, self.predicted), self.right, groups
-            ),
+            "groups": len(names),
             "calibration_error": metrics.calibration_error(self.confidence, self.right),
             "per_status": {status: _tally(self.right[statuses == status]) for status in STATUSES},
         }
         if found["groups"] == 1:
             # Its photos count as independent there, but the boxes of one photo, and copies, still don't.
-            inside = metrics.accuracy_interval(self.right, [photo.original or photo.file for photo in self.photos])
+            inside = share_interval(self.right, [photo.original or photo.file for photo in self.photos])
             found["one_group"] = {"name": self.photos[0].given_group, "accuracy_interval": inside}
-        causes = [crop.causes.get(name, "other") for name in self.task.classes]
-        if len(set(causes)) > 1:
-            names, cause = np.unique(causes, return_inverse=True)
-            found["causes"] = SingleLabel(tuple(names.tolist())).scores(cause[self.true], cause[self.predicted])
+        if len(set(causes := [crop.causes.get(name, "other") for name in self.task.classes])) > 1:
+            found["causes"] = cause_scores(self.task, causes, self.photos, self.predictions)
         given = Counter(photo.given_group for photo in self.photos if photo.given_group)
         if 0 < len(given) <= _MOST_GROUPS:
             named = np.array([photo.given_group or "" for photo in self.photos])
@@ -104,21 +100,20 @@ class Scored:
 @torch.no_grad()
 def scored(model: Model, photos: Sequence[Photo], embeddings: Rows) -> Scored:
     task, answers = model.card.task, Answers.of(model, photos, embeddings)
-    heads: dict[str, list[int]] = {head: [] for head in model.heads}
-    members: dict[tuple[str, float], list[int]] = defaultdict(list)
+    plain, chosen = task.unsettled, model.card.decision.head  # Only the head that predicts was calibrated.
+    guesses: dict[Any, list[Any]] = defaultdict(list)
     for block in (block.to(model.device) for block in blocks(embeddings)):
-        for head in model.heads:
-            heads[head] += task.answers(model.logits(block, head)).tolist()
-        for name, (weight, logits) in model.network.members(model.own(block)).items():
-            members[name, weight] += task.answers(logits).tolist()
-    return Scored(
-        answers,
-        {head: task.scores(answers.true, np.array(guesses, np.int64)) for head, guesses in heads.items()},
-        {
-            name: {"weight": weight, "scores": task.scores(answers.true, np.array(guesses, np.int64))}
-            for (name, weight), guesses in members.items()
-        },
-    )
+        logits: dict[Any, Tensor] = {head: model.logits(block, head) for head in model.heads if head != chosen}
+        logits |= {(name, weight): own for name, (weight, own) in model.network.members(model.own(block)).items()}
+        for key, own in logits.items():
+            guesses[key] += plain.answers(plain.link(own)).tolist()
+
+    def scores(key: Any) -> Scores:
+        found = answers.predicted if key == chosen else np.array(guesses[key], np.int64).reshape(answers.true.shape)
+        return task.scores(answers.true, found)
+
+    members = {key[0]: {"weight": key[1], "scores": scores(key)} for key in guesses if isinstance(key, tuple)}
+    return Scored(answers, {head: scores(head) for head in model.heads}, members)
 
 
 def score_model(model: Model, parts: Mapping[str, Scored]) -> Scores:
@@ -133,8 +128,7 @@ def score_model(model: Model, parts: Mapping[str, Scored]) -> Scores:
     return found | ({"members": members} if members else {})
 
 
-def weakest_class(scores: Scores) -> tuple[str, Scores]:
+def weakest_class(scores: Scores) -> tuple[str, Scores] | None:
     """The scored class whose photos are recognised least often."""
-    return min(
-        ((name, row) for name, row in scores["per_class"].items() if row["n"]), key=lambda pair: pair[1]["recall"]
-    )
+    scored = ((name, row) for name, row in scores["per_class"].items() if row["n"])
+    return min(scored, key=lambda pair: pair[1]["recall"], default=None)

@@ -16,7 +16,7 @@ def centre_and_spread(embeddings: Rows) -> tuple[Tensor, Tensor]:
 
 
 def contrasts(embeddings: Rows, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """`centre_and_spread`, and each class's standardised mean. `members` is [photos, classes], of 0 and 1."""
+    """`centre_and_spread`, and each class's standardised mean. `members` is [photos, classes], from 0 to 1."""
     centre, spread = centre_and_spread(embeddings)
     sums = sum(own.T @ block.sub_(centre) for block, own in zip(blocks(embeddings), blocks(members), strict=True))
     return centre, spread, sums / members.sum(0).clamp(min=1)[:, None] / spread

@@ -16,7 +16,7 @@ from torch import Tensor
 from plantlit.errors import PlantlitError
 from plantlit.features.moments import contrasts
 from plantlit.features.rows import Rows, blocks
-from plantlit.heads.trees import Boosted
+from plantlit.heads.trees import Boosted, Trees
 from plantlit.machine import machine_cores
 from plantlit.tasks.task import Task
 
@@ -40,12 +40,12 @@ class Boosting:
         beside: Callable[[Tensor], Tensor] | None = None,
     ) -> Boosted:
         """`weights` are the training photos'. `beside` gives the logits that the trees will be added to, if any."""
-        columns = telling_columns(train[0], task.dense(train[1]), self.columns)
+        columns = telling_columns(train[0], task.members(train[1]), self.columns)
         arrays = {"train_weights": weights}
         for name, (embeddings, targets) in (("train", train), ("val", val)):
             arrays |= {
                 name: torch.cat([block[:, columns].half() for block in blocks(embeddings)]),
-                f"{name}_labels": targets,
+                f"{name}_labels": targets if task.indexed else task.dense(targets),
             }
             if beside:
                 arrays[f"{name}_margin"] = torch.cat([beside(block) for block in blocks(embeddings)])
@@ -60,7 +60,13 @@ class Boosting:
             **task.boosting,
         }
         settings = {"parameters": parameters, "rounds": self.rounds, "patience": self.patience}
-        return Boosted(**grow_trees(arrays, settings | {"columns": columns.tolist()}))
+        grown = Boosted(**grow_trees(arrays, settings | {"columns": columns.tolist()}))
+
+        def merit(source: str) -> tuple[float, float]:
+            logits = torch.cat(list(map(Trees(source), blocks(val[0])))) + arrays["val_margin"]
+            return float(task.credit(logits, val[1]).mean()), -float(task.losses(logits, val[1]).mean())
+
+        return grown if grown.residual and merit(grown.residual) > merit(grown.alone) else Boosted(grown.alone)
 
 
 def telling_columns(embeddings: Rows, members: Tensor, count: int) -> Tensor:

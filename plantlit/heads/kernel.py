@@ -114,11 +114,11 @@ def solve_kernel(
     Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method).
     """
     among = torch.arange(len(rows)) if among is None else among
-    wanted, kept = task.dense(targets[among]), in_turns(targets[among], most)
+    wanted, kept = task.dense(targets[among]), in_turns(task.strata(targets[among]), most)
     prior, sample = wanted.mean(0), torch.cat([block.half() for block in blocks(rows, among[kept])])
-    centre, spread, means = contrasts(sample, wanted[kept])
+    centre, spread, means = contrasts(sample, members := task.members(targets[among][kept]))
     # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.
-    explained = wanted[kept].mean(0) @ means.square()
+    explained = members.mean(0) @ means.square()
     worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6) ** 0.8
     columns = worth.argsort(descending=True, stable=True)[:_COLUMNS].sort().values
     spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()

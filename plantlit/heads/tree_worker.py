@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 
 def fit(arrays: Any) -> dict[str, str]:
-    """Trees `alone`; and, given the network's margins, trees on its `residual` if that sum validates better."""
+    """Trees `alone`; and, given the network's margins, trees on its `residual`."""
     import xgboost
 
     settings = json.loads(str(arrays["settings"]))
@@ -24,7 +24,7 @@ def fit(arrays: Any) -> dict[str, str]:
             bar.update()
             return False
 
-    def grow(from_network: bool) -> tuple[str, Any]:
+    def grow(from_network: bool) -> str:
         train, val = (
             xgboost.DMatrix(
                 arrays[part].astype(np.float32),
@@ -44,22 +44,10 @@ def fit(arrays: Any) -> dict[str, str]:
             verbose_eval=False,
         )
         booster.set_attr(columns=json.dumps(settings["columns"]), photos=str(train.num_row()))
-        source = _with_margins(booster.save_raw("json"), arrays["train"])
-        booster.load_model(bytearray(source.encode()))
-        return source, booster.predict(val, output_margin=True)
-
-    def merit(margins: Any) -> tuple[float, float]:
-        labels = arrays["val_labels"]
-        likelihood = margins[np.arange(len(labels)), labels] - np.logaddexp.reduce(margins, axis=1)
-        return (margins.argmax(1) == labels).mean(), likelihood.mean()
+        return _with_margins(booster.save_raw("json"), arrays["train"])
 
     with tqdm(desc="XGBoost", unit="round", leave=False, delay=1) as bar:
-        alone, margins = grow(False)
-        if "val_margin" in arrays:
-            residual, summed = grow(True)
-            if merit(summed) > merit(margins + arrays["val_margin"]):
-                return {"alone": alone, "residual": residual}
-    return {"alone": alone}
+        return {"alone": grow(False)} | ({"residual": grow(True)} if "val_margin" in arrays else {})
 
 
 def _with_margins(source: bytearray, train: Any) -> str:

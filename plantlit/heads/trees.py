@@ -16,7 +16,7 @@ class Boosted:
 
 
 class Trees(nn.Module):
-    """Reads a multi-class model in XGBoost's JSON format, whose `columns` attribute says which inputs it saw."""
+    """Reads a model in XGBoost's JSON format, whose `columns` attribute says which inputs it saw."""
 
     column: Tensor
     threshold: Tensor
@@ -40,7 +40,7 @@ class Trees(nn.Module):
                 depths[left] = depths[right] = depths.get(node, 0) + (left >= 0)
             threshold += tree["split_conditions"]
             self.depth = max(self.depth, *depths.values())
-        classes = int(learner["learner_model_param"]["num_class"])
+        classes = max(int(learner["learner_model_param"][key]) for key in ("num_class", "num_target"))
         for name, tensor in {
             "column": torch.tensor(column),
             "threshold": torch.tensor(threshold, dtype=torch.float32),

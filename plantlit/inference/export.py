@@ -46,6 +46,7 @@ def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_l
     metadata = {
         "classes": card.task.classes,
         "statuses": STATUSES,
+        **dict(zip(("task", "grades"), card.task.asked, strict=True)),
         **asdict(card.features.geometry),
         "synthetic": card.crop.synthetic,
         "ok_error": card.decision.ok_error,
@@ -70,10 +71,12 @@ class _AroundGraphs(nn.Module):
         super().__init__()
         self.model, self.parts, self.given = model, nn.ModuleList(model.parts), given
 
-    def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
         ready, pixels = iter(outputs), pixels.permute(0, 3, 1, 2)
         parts = [next(ready) if given else part(pixels) for part, given in zip(self.parts, self.given, strict=True)]
-        return self.model.judge(torch.cat(parts, 1))
+        probabilities, status = self.model.judge(torch.cat(parts, 1))
+        first, *others = self.model.card.task.outputs(probabilities).values()
+        return first, status, *others
 
 
 def _graph(model: Model, sample: Pixels) -> ModelProto:
@@ -81,13 +84,14 @@ def _graph(model: Model, sample: Pixels) -> ModelProto:
     inner = {
         f"part{at}": (graph, part) for at, (graph, part) in enumerate(zip(graphs, model.parts, strict=True)) if graph
     }
-    batch = {0: torch.export.Dim("batch")}
+    batch, task = {0: torch.export.Dim("batch")}, model.card.task
+    first, *others = task.outputs(task.link(torch.zeros(1, task.width)))
     whole = exported(
         _AroundGraphs(model, [graph is not None for graph in graphs]),
         torch.from_numpy(np.stack([sample] * 2)),
         *(torch.zeros(2, cast(Backbone, part).width) for _, part in inner.values()),
         input_names=["pixels", *inner],
-        output_names=["probabilities", "status"],
+        output_names=[first, "status", *others],
         dynamic_shapes=(batch, (batch,) * len(inner))[: 1 + bool(inner)],
     )
     del whole.graph.input[1:]
@@ -98,16 +102,18 @@ def _graph(model: Model, sample: Pixels) -> ModelProto:
 
 
 def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
-    run, card = session(content, cores()).run, model.card
+    runner, task = session(content, cores()), model.card.task
     batches = chunks(progress(samples, "Checking", len(samples)), 5)
-    shares, statuses = map(np.concatenate, zip(*(run(None, {"pixels": np.stack(b)}) for b in batches), strict=True))
+    results = zip(*(runner.run(None, {"pixels": np.stack(batch)}) for batch in batches), strict=True)
+    outputs = {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
+    shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
 
     def by(engine: Engine) -> list[Prediction]:
         rows = [row for _, row in engine.load(model.to(engine.device).parts)(samples, lambda pixels: pixels)]
         return predictions(model, [""] * len(samples), np.array(rows))
 
     ours = by(_exact(model))
-    differences = np.abs(shares - [list(found.probabilities.values()) for found in ours]).max(1)
+    differences = np.abs(shares - [[*p.probabilities.values(), *p.grade_probabilities.values()] for p in ours]).max(1)
     same = np.array([STATUSES[status] == found.status for status, found in zip(statuses, ours, strict=True)])
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
     if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(samples) // 50:
@@ -117,6 +123,6 @@ def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement
         )
     # The labels are counted against what `predict` gives, which may compute in bf16.
     ours = ours if model.engine() == _exact(model) else by(model.engine())
-    labels = map(card.task.label, card.task.answers(torch.from_numpy(shares)))
-    agreeing = sum(found.label == label for found, label in zip(ours, labels, strict=True))
+    pairs = zip(ours, task.described(torch.from_numpy(shares)), strict=True)
+    agreeing = sum((found.label, found.grade) == (fields["label"], fields.get("grade")) for found, fields in pairs)
     return Agreement(len(samples), agreeing, float(max(differences)))

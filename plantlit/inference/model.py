@@ -68,7 +68,7 @@ class Card:
 
 def strangeness(task: Task, probabilities: Tensor, scores: Tensor, distances: Tensor) -> Tensor:
     """How unlike its answer's class a photo is: by how far a kernel's raw scores miss that answer, and by distance."""
-    return torch.linalg.vector_norm(scores - task.dense(task.answers(probabilities)), dim=1) * distances.square()  # type: ignore[no-any-return]
+    return task.miss(scores, probabilities) * distances.square()
 
 
 class Model(nn.Module):
@@ -140,7 +140,7 @@ class Model(nn.Module):
         return self._kernel.look(embeddings[:, -self.watcher.width :] if self.watcher else embeddings)
 
     def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """Calibrated probabilities, [batch, classes], and each photo's index into `STATUSES`."""
+        """Calibrated probabilities, and each photo's index into `STATUSES`."""
         decision, task, (scores, distances) = self.card.decision, self.card.task, self.look(embeddings)
         at_hand = self.familiarity is None and decision.head == "network"
         logits = self._kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,11 +35,15 @@ class Prediction:
     status: Status
     probabilities: dict[str, float]
     reason: str = ""
+    grade: str | None = None
+    """Beside the label."""
+    expected_grade: float | None = None
+    grade_probabilities: dict[str, float] = field(default_factory=dict)
 
-    def row(self, classes: Iterable[str]) -> list[object]:
-        numbers = [self.confidence, *(self.probabilities.get(name) for name in classes)]
-        confidence, *shares = (None if number is None else round(number, 6) for number in numbers)
-        return [self.path, self.label, confidence, self.status, *shares]
+    def cells(self, task: Task) -> dict[str, object]:
+        """By column."""
+        found = {name: getattr(self, name) for name in ("path", "label", "confidence", "status")} | task.cells(self)
+        return {name: round(cell, 6) if isinstance(cell, float) else cell for name, cell in found.items()}
 
 
 class Predictions(list[Prediction]):
@@ -51,12 +55,12 @@ class Predictions(list[Prediction]):
         """A row for each photo, in the columns of `plantlit predict` and `reason`."""
         import pandas  # Slow to import.
 
-        rows = [[*prediction.row(self._task.classes), prediction.reason] for prediction in self]
+        rows = [[*prediction.cells(self._task).values(), prediction.reason] for prediction in self]
         return pandas.DataFrame(rows, columns=[*columns(self._task), "reason"])
 
 
 def columns(task: Task) -> list[str]:
-    return ["path", "label", "confidence", "status", *task.columns]
+    return list(Prediction("", None, None, "unreadable", {}).cells(task))
 
 
 def predictions(model: Model, paths: Iterable[str], embeddings: Rows) -> list[Prediction]:
@@ -64,10 +68,8 @@ def predictions(model: Model, paths: Iterable[str], embeddings: Rows) -> list[Pr
     for block in blocks(embeddings):
         with torch.no_grad():
             shares, statuses = model.judge(block.to(model.device))
-        judged = (values.tolist() for values in (task.answers(shares), task.confidence(shares), statuses, shares))
-        for answer, confidence, status, row in zip(*judged, strict=True):
-            probabilities = dict(zip(task.classes, row, strict=True))
-            found.append(Prediction(next(names), task.label(answer), confidence, STATUSES[status], probabilities))
+        for fields, status in zip(task.described(shares), statuses.tolist(), strict=True):
+            found.append(Prediction(next(names), status=STATUSES[status], **fields))
     return found
 
 

@@ -24,7 +24,7 @@ from plantlit.heads.kernel import Kernel, KernelNetwork
 from plantlit.heads.trees import Boosted
 from plantlit.inference.migrations import FORMAT, migrated, migrated_tensors
 from plantlit.inference.model import Card, Decision, Model
-from plantlit.tasks.kinds import KINDS
+from plantlit.tasks.kinds import KINDS, restored
 
 _TREE_FILES = {"alone": "xgboost.json", "residual": "xgboost_residual.json"}
 
@@ -36,7 +36,7 @@ def save_model(model: Model, folder: Path, beside: Mapping[str, bytes]) -> None:
     tensors = {name: tensor.cpu().contiguous().clone() for name, tensor in model.state_dict().items()}
     references = "familiarity.references" if model.familiarity else "network.head.references"
     tensors[references] = tensors[references].half()
-    network, task = type(model.network), asdict(model.card.task)
+    network, task = type(model.network), model.card.task.saved()
     plugin = registry.plugin_of("networks", network)
     trees = {name: source for name, source in asdict(model.boosted).items() if source} if model.boosted else {}
     described = {
@@ -44,7 +44,7 @@ def save_model(model: Model, folder: Path, beside: Mapping[str, bytes]) -> None:
         "plantlit": version("plantlit"),
         **asdict(model.card),
         "classes": task.pop("classes"),
-        "task": {"kind": model.card.task.kind, **task},
+        "task": task,
         "network": {
             "class": plugin.name if plugin else network.__name__,
             "package": plugin and plugin.package,
@@ -86,7 +86,7 @@ def load_model(run: str | os.PathLike[str], network_class: type[Network] | None 
         tensors = safetensors.torch.load_file(folder / "weights.safetensors")
         tensors = migrated_tensors(tensors, written, len(card.task.classes))
         trees = {name: (folder / _TREE_FILES[name]).read_text(encoding="utf-8") for name in saved["trees"]}
-        familiarity = None if isinstance(network, KernelNetwork) else Kernel(len(card.task.classes))
+        familiarity = None if isinstance(network, KernelNetwork) else Kernel(card.task.width)
         model = Model(card, network, Boosted(**trees) if trees else None, familiarity, watcher)
         model.load_state_dict(tensors)
         if model.card.decision.head != "network":
@@ -102,11 +102,10 @@ def damaged(folder: Path, error: Exception) -> PlantlitError:
 
 
 def _card(saved: dict[str, Any]) -> Card:
-    task = dict(saved["task"])
     return Card(
         saved["method"],
         saved["package"],
-        KINDS[task.pop("kind")](tuple(saved["classes"]), **task),
+        restored(saved["task"] | {"classes": saved["classes"]}),
         Features.from_json(saved["features"]),
         Crop.from_json(saved["crop"]),
         saved["label_map"],

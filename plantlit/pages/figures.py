@@ -101,7 +101,7 @@ def reliability_diagram(answers: Answers) -> Figure:
 
 @_svg
 def top_probability(answers: Answers, threshold: float) -> Figure:
-    figure, axes = _axes("Photo", "Top probability")
+    figure, axes = _axes("Photo", "Confidence")
     for chosen, colour, name in ((answers.right, GREEN, "right"), (~answers.right, RED, "wrong")):
         points = np.flatnonzero(chosen), answers.confidence[chosen]
         axes.plot(*points, ".", color=colour, markersize=4, label=name, rasterized=len(chosen) > 5000)

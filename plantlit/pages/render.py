@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,14 @@ from PIL import Image
 
 from plantlit.files import write_text
 from plantlit.tasks.task import Scores
+
+_MEASURES = {
+    "accuracy": ("Grade accuracy", "{:.1%}", "the share of photos with exactly the right grade"),
+    "f1_per_photo": ("F1 per photo", "{:.1%}", "which gives part marks for a photo with some of its labels right"),
+    "within_one": ("Within one grade", "{:.1%}", "right, or one step off"),
+    "mean_absolute_error": ("Mean absolute error", "{:.2f}", "in grades"),
+    "quadratic_kappa": ("Quadratic kappa", "{:.2f}", "agreement on the grade, from 0 for chance to 1"),
+}
 
 
 def percent(share: float | None, digits: int = 1) -> str:
@@ -41,6 +50,32 @@ def scored_classes(scores: Scores) -> str:
     return f" over the {scored} scored classes of {classes}" * (scored < classes)
 
 
+def accuracy_word(scores: Scores) -> str:
+    return "exact match" if "exact_match" in scores else "accuracy"
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    value: str
+    interval: str | None
+    meaning: str
+
+    def __str__(self) -> str:
+        return f"{self.value} (95% interval {self.interval})" if self.interval else self.value
+
+
+def measures(scores: Scores) -> list[Measure]:
+    """Those that only some tasks have."""
+    found, grade = [], scores.get("grade", {})
+    for own, keys in ((scores, list(_MEASURES)[1:]), (grade, list(_MEASURES))):
+        for key in (key for key in keys if own.get(key) is not None):
+            name, form, meaning = _MEASURES[key]
+            interval = None if "one_group" in scores else " to ".join(map(form.format, own[f"{key}_interval"]))
+            found.append(Measure(name, form.format(own[key]), interval, meaning))
+    return found
+
+
 def markdown(text: str) -> str:
     """As text that shows as it is."""
     return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(text.split()))
@@ -56,6 +91,7 @@ def rendered(template: str, **values: Any) -> str:
     )
     pages.filters |= {"percent": percent, "photo": photo_address, "svg": svg_address, "number": "{:,}".format}
     pages.filters |= {"interval": interval_words, "scored_classes": scored_classes, "markdown": markdown}
+    pages.filters |= {"accuracy_word": accuracy_word, "measures": measures}
     return pages.get_template(template).render(**values)
 
 

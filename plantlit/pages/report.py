@@ -23,9 +23,14 @@ _LISTED = 200
 def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, dataset: Dataset) -> None:
     """`answers` are for the test photos or, where there are none, for the validation photos."""
     part = "test" if metrics["test"]["n"] else "val"
-    scores, classes = metrics[part], model.card.task.classes
+    scores = metrics[part]
+    matrices = {"confusion": scores, "grade_confusion": scores.get("grade", {})}
     drawn = {
-        "confusion": figures.confusion(scores["confusion"], classes),
+        **{
+            name: figures.confusion(own["confusion"], list(own["per_class"]))
+            for name, own in matrices.items()
+            if "confusion" in own
+        },
         "reliability": figures.reliability_diagram(answers),
         "top_probability": figures.top_probability(answers, model.card.decision.least_confidence),
         "coverage": figures.coverage(answers),
@@ -34,12 +39,8 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
         drawn["curves"] = figures.curves({"": metrics["history"]})
     for name, svg in drawn.items():
         write_text(folder / "figures" / f"{name}.svg", svg)
-    confused = [
-        (count, classes[true], classes[guess])
-        for true, row in enumerate(scores["confusion"])
-        for guess, count in enumerate(row)
-        if count and true != guess
-    ]
+    pairs = zip(answers.photos, answers.predictions, strict=True)
+    confused = Counter((photo.label, said.label) for photo, said in pairs if photo.label != said.label)
     write_page(
         "report.html",
         folder / "report.html",
@@ -48,7 +49,7 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
         part=part,
         scores=scores,
         weakest=weakest_class(scores),
-        confused=sorted(confused, key=lambda entry: -entry[0])[:3],
+        confused=confused.most_common(3),
         figures=drawn,
         mistakes=_mistakes(model, answers, dataset.root),
         counts=Counter(photo.split for photo in dataset.photos),

@@ -1,6 +1,6 @@
 """Auditing a data module's photos into a page and a table."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple, fields
 from pathlib import Path
@@ -24,7 +24,7 @@ from plantlit.machine import threaded
 from plantlit.pages import figures
 from plantlit.pages.render import write_page
 from plantlit.run.folder import check_unused, locked, new_folder
-from plantlit.run.results import AuditResult, class_counts
+from plantlit.run.results import AuditResult, class_counts, counted
 from plantlit.tasks.kinds import task_of
 from plantlit.training.datamodule import DataModule
 from plantlit.training.input import Input
@@ -53,8 +53,10 @@ def audit(data: DataModule, out: Path | None) -> AuditResult:
     photos = check_classes(found.grouped).photos
     embeddings = store.embed(Features(geometry, features.backbones), photos)
     cues = shortcuts(photos, _incidentals(found))
+    task, seed = task_of(found.grouped), data.split_rule.seed_under(0)
+    mislabels = [mislabel_findings(photos, embeddings, part, seed) for part in task.parts]
     findings = [
-        *mislabel_findings(photos, embeddings, task_of(found.grouped), data.split_rule.seed_under(0)),
+        *sorted((finding for own in mislabels for finding in own), key=lambda finding: -(finding.score or 0)),
         *file_findings(found, data.listing),
         *balance_findings(photos),
         *(Finding("shortcut", score=round(cue.accuracy, 4), detail=str(cue)) for cue in cues if cue.matters),
@@ -66,13 +68,13 @@ def audit(data: DataModule, out: Path | None) -> AuditResult:
     summary = [
         f"{len({photo.file for photo in found.readable.photos}):,} readable {noun}"
         f"{f', with {len(found.readable.photos):,} boxes,' * any(photo.box for photo in photos)} of "
-        f"{len(found.readable.classes)} classes: {class_counts(Counter(p.label for p in found.readable.photos))}.",
+        f"{len(found.readable.classes)} classes: {class_counts(counted(found.readable.photos), task.classes)}.",
         *(f"{words}: {len(by_kind[kind]):,}." for kind, words in _COUNTED.items() if by_kind[kind]),
         *(finding.detail for finding in by_kind["shortcut"]),
         *found.grouped.notes,
     ]
     shown = {path for group in by_kind.values() for finding in group[:_SHOWN] for path in (finding.path, finding.other)}
-    folder = out or new_folder("audit")
+    folder, present = out or new_folder("audit"), filter(counted(photos).get, task.classes)
     with locked(folder):
         check_unused(folder)
         write_csv(folder / "findings.csv", [field.name for field in fields(Finding)], map(astuple, findings))
@@ -85,7 +87,7 @@ def audit(data: DataModule, out: Path | None) -> AuditResult:
             shown=_SHOWN,
             shortcuts=cues,
             pictures={p.path: _picture(data.root, p) for p in found.readable.photos if p.path in shown},
-            classes=[_class_row(name, photos, PixelCache(data.root, geometry)) for name in found.grouped.classes],
+            classes=[_class_row(name, photos, PixelCache(data.root, geometry)) for name in present],
             size=geometry.size,
         )
     return AuditResult(folder, findings, summary)
@@ -112,7 +114,7 @@ def _picture(root: Path, photo: Photo) -> Image.Image:
 
 
 def _class_row(name: str, photos: Sequence[Photo], pixels: PixelCache) -> dict[str, Any]:
-    members = sorted((photo for photo in photos if photo.label == name), key=lambda photo: photo.key)
+    members = sorted((photo for photo in photos if name in photo.labels), key=lambda photo: photo.key)
     pictures = threaded(lambda photo: Image.fromarray(pixels[photo]).histogram(), members[:_COLOUR_SAMPLE])
     shares = np.sum(list(pictures), 0).reshape(3, 256)
     shares = shares / shares.sum(1, keepdims=True)

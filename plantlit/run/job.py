@@ -15,6 +15,7 @@ from plantlit.features.engine import Engine
 from plantlit.features.network import Network
 from plantlit.features.store import EmbeddingStore
 from plantlit.features.weights import Uninitialised
+from plantlit.tasks.kinds import task_of
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
 
@@ -58,11 +59,12 @@ class Job:
         Augmenter(wanted.augmentation, wanted.geometry.size)
         if not self.method.learning_rate > 0:
             raise PlantlitError(f"The learning rate must be above 0, not {self.method.learning_rate}.")
-        size = wanted.geometry.size
+        size, task = wanted.geometry.size, task_of(data.listing)
         pixels = (torch.arange(3 * size * size) % 251).byte().view(1, 3, size, size)
         try:
             with Uninitialised():
-                network = self.method.new_network(len(data.listing.classes), size).eval()
+                self.method.check_task(task, size)
+                network = self.method.new_network(task.width, size).eval()
             with torch.no_grad():
                 network.classify(embedding := network.embed(pixels))
         except (ValueError, RuntimeError, AssertionError, IndexError) as error:

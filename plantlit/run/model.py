@@ -46,10 +46,11 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
     model, val, task = _trained(method, data, caution), data.manifest.part("val"), data.task
     rows, targets = data.feed.store.embed(model.card.features, val, model.parts), task.encode(val)
     logits = {name: torch.cat([model.logits(block, name) for block in blocks(rows)]) for name in model.heads}
-    right = {name: task.right(scores, targets) for name, scores in logits.items()}
+    right = {name: task.credit(scores, targets) == 1 for name, scores in logits.items()}
     head = method.head if method.head and method.head in logits else choose_head(right)
     scores, distances = looks(model.look, rows)
-    card = replace(model.card, decision=decide(task, head, Evidence(val, logits[head], scores, distances), caution))
+    settled, decision = decide(task, head, Evidence(val, logits[head], scores, distances), caution)
+    card = replace(model.card, task=settled, decision=decision)
     model = Model(card, model.network, model.boosted, model.familiarity, model.watcher)
     validation, fit = scored(model, val, rows), method.kernel_fit
     if fit is None or head != "network":  # Trees have only validation to calibrate them.
@@ -57,7 +58,8 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
     network = copy.deepcopy(model.network, {id(method.network.backbone): method.network.backbone})
     network.head = fit.final
     evidence = Evidence(fit.photos, fit.final.logits(fit.scores), fit.scores, fit.distances)
-    card = replace(model.card, decision=replace(decide(task, head, evidence, caution), learnt_validation=True))
+    settled, decision = decide(task, head, evidence, caution)
+    card = replace(model.card, task=settled, decision=replace(decision, learnt_validation=True))
     return Model(card, network, model.boosted), validation
 
 

@@ -9,6 +9,7 @@ from plantlit.data.dataset import Dataset, Photo
 from plantlit.errors import PlantlitError, some
 from plantlit.files import read_json, write_csv, write_json
 from plantlit.inference.migrations import FORMAT
+from plantlit.tasks.kinds import task_of
 
 _FORMAT_1_COLUMNS = ["file", "label", "split", "given_group", "box", "digest", "group", "original"]
 
@@ -19,8 +20,9 @@ def write_skipped(folder: Path, dataset: Dataset) -> None:
 
 def record_photos(folder: Path, hashed: Dataset, dataset: Dataset) -> None:
     """`hashed` is all that was listed, and `dataset` what is used."""
-    rows = ((photo.path, photo.label, photo.split, photo.group) for photo in dataset.photos)
-    write_csv(folder / "split.csv", ("path", "label", "split", "group"), rows)
+    truth = task_of(dataset).truth
+    rows = ((photo.path, *truth(photo).values(), photo.split, photo.group) for photo in dataset.photos)
+    write_csv(folder / "split.csv", ("path", *truth(dataset.photos[0]), "split", "group"), rows)
     write_skipped(folder, dataset)
     columns = [field.name for field in fields(Photo)]
     record = {
@@ -32,6 +34,8 @@ def record_photos(folder: Path, hashed: Dataset, dataset: Dataset) -> None:
         "skipped": dataset.skipped,
         "notes": dataset.notes,
         "links": dataset.links,
+        "task": dataset.task,
+        "grades": dataset.grades,
     }
     write_json(folder / "checkpoints" / "photos.json", record)
 
@@ -41,7 +45,9 @@ def recorded_photos(folder: Path, hashed: Dataset | None = None) -> Dataset | No
     file = folder / "checkpoints" / "photos.json"
     if not file.is_file():
         return None
-    saved = {"format": 1, "columns": _FORMAT_1_COLUMNS, "links": ()} | read_json(file)
+    saved = {"format": 1, "columns": _FORMAT_1_COLUMNS, "links": (), "task": Dataset.task, "grades": ()} | read_json(
+        file
+    )
     if saved["format"] > FORMAT:
         raise PlantlitError(f"The run {folder} is from a later release; upgrade plantlit to open it.")
     if hashed is not None:
@@ -54,11 +60,12 @@ def recorded_photos(folder: Path, hashed: Dataset | None = None) -> Dataset | No
     read = (Photo(**dict(zip(saved["columns"], row, strict=True))) for row in saved["photos"])
     photos = tuple(replace(photo, box=photo.box and (*photo.box,)) for photo in read)
     skipped, links = (tuple(map(tuple, saved[key])) for key in ("skipped", "links"))
-    return Dataset(photos, skipped, tuple(saved["notes"]), links, hashed.root if hashed else Path(saved["root"]))
+    root = hashed.root if hashed else Path(saved["root"])
+    return Dataset(photos, skipped, tuple(saved["notes"]), links, root, saved["task"], tuple(saved["grades"]))
 
 
 def _listed(hashed: Dataset) -> dict[str, list[str | None]]:
-    return {photo.path: [photo.label, photo.digest, photo.split, photo.given_group] for photo in hashed.photos}
+    return {p.path: [p.label, p.digest, p.split, p.given_group, *filter(None, [p.grade])] for p in hashed.photos}
 
 
 def _change(then: Mapping[str, list[Any]], now: Mapping[str, list[Any]]) -> str | None:
@@ -67,6 +74,6 @@ def _change(then: Mapping[str, list[Any]], now: Mapping[str, list[Any]]) -> str 
     differing = {
         "are gone": then.keys() - now.keys(),
         "were added": now.keys() - then.keys(),
-        "changed in content, label, split or group": {path for path in then if now.get(path) != then[path]},
+        "changed in content, label, grade, split or group": {path for path in then if now.get(path) != then[path]},
     }
     return next((f"photos {what} ({some(sorted(paths), 3)})" for what, paths in differing.items() if paths), None)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from plantlit.data.dataset import NO_FILE, SPLITS, Dataset, parse_path
+from plantlit.data.dataset import NO_FILE, SPLITS, Dataset, Photo, parse_path
 from plantlit.data.photos import formats
 from plantlit.evaluation.audit import Finding
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import read_json, write_json
 from plantlit.inference.model import Model
 from plantlit.inference.predictor import unfamiliar_warning
-from plantlit.pages.render import interval_words, percent, scored_classes
+from plantlit.pages.render import accuracy_word, interval_words, measures, percent, scored_classes
 from plantlit.pages.report import write_report
 from plantlit.tasks.task import Scores
 
@@ -24,7 +24,8 @@ _CLASSES_SHOWN = 60
 
 def publish(folder: Path, model: Model, metrics: Scores, answers: Mapping[str, Answers], dataset: Dataset) -> None:
     metrics |= {
-        "counts": {split: Counter(photo.label for photo in dataset.part(split)) for split in SPLITS},
+        "counts": {split: counted(dataset.part(split)) for split in SPLITS},
+        "sizes": {split: len(dataset.part(split)) for split in SPLITS},
         "skipped": len(dataset.left_out()),
         "left_out": _left_out(dataset),
         "synthetic": model.card.crop.synthetic,
@@ -53,8 +54,13 @@ def _left_out(dataset: Dataset) -> str:
     return ", ".join(f"{len(kinds[nouns])} {nouns[len(kinds[nouns]) > 1]}" for nouns in ordered)
 
 
-def class_counts(counts: Mapping[str, int]) -> str:
-    shown = ", ".join(f"{name} ({counts[name]})" for name in sorted(counts)[:_CLASSES_SHOWN])
+def counted(photos: Sequence[Photo]) -> Counter[str]:
+    return Counter(label for photo in photos for label in photo.labels)
+
+
+def class_counts(counts: Mapping[str, int], order: Sequence[str]) -> str:
+    names = [name for name in dict.fromkeys([*order, *sorted(counts)]) if name in counts]
+    shown = ", ".join(f"{name} ({counts[name]})" for name in names[:_CLASSES_SHOWN])
     return f"{shown} and {len(counts) - _CLASSES_SHOWN} more" if len(counts) > _CLASSES_SHOWN else shown
 
 
@@ -122,23 +128,21 @@ def _summary(folder: Path, metrics: Scores) -> str:
     part = "test" if metrics["test"]["n"] else "val"
     scores, counts = {"boxes": False, "photos": metrics[part]["n"], **metrics[part]}, metrics.get("counts")
     unit = "boxes" if scores["boxes"] else "photos"
-    name, weakest = weakest_class(scores)
     lines = []
     if counts and "val" in metrics:
-        totals, sizes = (
-            sum(map(Counter[str], counts.values()), Counter[str]()),
-            [sum(counts[s].values()) for s in SPLITS],
-        )
-        lines.append(f"Classes, with their {unit}: {class_counts(totals)}")
+        totals, sizes = sum(map(Counter[str], counts.values()), Counter[str]()), list(metrics["sizes"].values())
+        lines.append(f"Classes, with their {unit}: {class_counts(totals, metrics['classes'])}")
         lines.append("Split: {} {} for training, {} for validation, {} for testing".format(sizes[0], unit, *sizes[1:]))
     sample = (
         f"{scores['n']} boxes in " * scores["boxes"] + f"{scores['photos']} {'synthetic ' * metrics['synthetic']}photos"
     )
-    lines += [
-        f"{'Test' if part == 'test' else 'Validation'} accuracy: {percent(scores['accuracy'])} on {sample} "
-        f"({interval_words(scores)}; macro F1 {percent(scores['macro_f1'])}{scored_classes(scores)})",
-        f"Weakest class: {name} ({percent(weakest['recall'])} of {weakest['n']} recognised)",
-    ]
+    lines.append(
+        f"{'Test' if part == 'test' else 'Validation'} {accuracy_word(scores)}: {percent(scores['accuracy'])} "
+        f"on {sample} ({interval_words(scores)}; macro F1 {percent(scores['macro_f1'])}{scored_classes(scores)})"
+    )
+    lines += [f"{measure.name}: {measure}" for measure in measures(scores)]
+    if weakest := weakest_class(scores):
+        lines.append("Weakest class: {} ({recall:.1%} of {n} recognised)".format(weakest[0], **weakest[1]))
     if cv := metrics.get("cv"):
         spread = f"{percent(cv['accuracy_mean'])} ± {percent(cv['accuracy_std'])}"
         lines.append(f"Cross-validation: {spread} over {len(cv['folds'])} folds")

@@ -29,6 +29,7 @@ from plantlit.run.devices import launched, leave
 from plantlit.run.folder import check_unused, locked, new_folder
 from plantlit.run.record import recorded_photos, write_skipped
 from plantlit.run.results import publish
+from plantlit.tasks.asking import for_model, graded, labelled
 from plantlit.training.datamodule import DataModule
 
 
@@ -72,7 +73,8 @@ def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) 
     crop = Crop({**data.crop.classes, **card.crop.classes, **classes}, data.crop.only_these_classes)
     saved = {} if renamed_already else card.label_map
     mapped = data.reading.mapped | set(map(class_key, saved))
-    written = read_layout(data.root, replace(data.reading, classes=frozenset(spellings(crop)), mapped=mapped))
+    reading = replace(for_model(data.reading, *card.task.asked), classes=frozenset(spellings(crop)), mapped=mapped)
+    written = labelled(read_layout(data.root, reading), reading)
     listing = data.named(written, crop, _label_map(written, card, saved, data.label_map))
     if tested := listing.part("test"):
         listing = listing.without(lambda photo: None if photo.split == "test" else "not in the test split")
@@ -85,11 +87,11 @@ def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) 
                 f"None of the classes in {data.root} ({some(foreign)}) is one of the model's ({some(classes)}); rename "
                 "them with --data.label_map."
             )
-        listing = listing.without(lambda photo: "the model doesn't have this class" if photo.label in foreign else None)
-        listing = listing.noting(f"The model can never answer {some(foreign, 20)}; those photos aren't in the score.")
+        listing = listing.without_classes(dict.fromkeys(foreign, "the model doesn't have this class"))
+        listing = listing.noting(f"The model can never answer {some(foreign, 20)}; that isn't in the score.")
     if not listing.photos:
         raise PlantlitError(f"No photo in {data.root} has a class that is kept; check --data.label_map.")
-    return listing.of(replace(photo, split="test") for photo in listing.photos)
+    return graded(listing.of(replace(photo, split="test") for photo in listing.photos), reading)
 
 
 def _label_map(written: Dataset, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:

@@ -31,7 +31,7 @@ def check_declarations_agree(make: MakeData) -> None:
 def check_classes_are_stable(make: MakeData) -> None:
     first, second = make().classes, make().classes
     require(
-        first == second == sorted(set(first)),
+        first == second and (first == sorted(set(first)) or tuple(first) == make().listing.grades),
         f"The classes came as {first}, then as {second}. They must be sorted and the same each time: declare them in "
         "`crop`, and leave `classes` to the base class.",
     )
@@ -53,7 +53,9 @@ def check_splits_are_disjoint(make: MakeData) -> None:
 
 
 def check_splits_are_repeatable(make: MakeData) -> None:
-    first, second = ({(p.path, p.label, p.split, p.given_group) for p in make().manifest.photos} for _ in range(2))
+    first, second = (
+        {(p.path, p.label, p.grade, p.split, p.given_group) for p in make().manifest.photos} for _ in range(2)
+    )
     require(
         first == second,
         "Two data modules with the same arguments split differently. `group_of` must depend on the photo alone: use "

@@ -23,6 +23,11 @@ Draw = tuple[int, int]
 Batch = tuple[Tensor, Tensor]
 
 
+def unpadded(outputs: Tensor, labels: Tensor) -> Batch:
+    real = labels.view(len(labels), -1)[:, 0] != PADDING
+    return outputs[real], labels[real]
+
+
 # Lightning leaves a subclass of DistributedSampler in place, and tells it the epoch.
 class TrainingDraws(DistributedSampler[Draw]):
     """Fills every batch, by going round again: a last batch of one would break batch norm."""
@@ -66,7 +71,7 @@ class EvaluationDraws(DistributedSampler[Draw]):
 
 class _Batches(Dataset[Batch]):
     def __init__(self, labels: Tensor) -> None:
-        self._labels = torch.cat([labels, torch.tensor([PADDING])])
+        self._labels = torch.cat([labels, labels.new_full((1, *labels.shape[1:]), PADDING)])
 
     def __len__(self) -> int:
         return len(self._labels) - 1

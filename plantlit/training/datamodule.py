@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from plantlit.arguments import RemembersArguments
 from plantlit.data.classes import LabelMap, check_label_map, class_key, name_classes, name_groups, spellings
 from plantlit.data.crop import Crop
-from plantlit.data.dataset import Dataset, Photo, Split
+from plantlit.data.dataset import Dataset, Kind, Photo, Split
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.prepare import Embed, SplitRule, check_classes, split
 from plantlit.data.sources.archive import unpacked
@@ -32,6 +32,7 @@ from plantlit.features.engine import Engine
 from plantlit.features.record import Features
 from plantlit.features.store import EmbeddingStore
 from plantlit.machine import ALONE, Workers
+from plantlit.tasks.asking import asking, check_one_label, graded, labelled
 from plantlit.tasks.kinds import task_of
 from plantlit.tasks.task import Task
 from plantlit.training.batches import Batch
@@ -51,7 +52,7 @@ class DataModule(RemembersArguments, LightningDataModule):
         root: str | Path | None = None,
         labels: list[str | Path] | str | Path | None = None,
         path_column: str = "path",
-        label_column: str = "label",
+        label_column: list[str | int] | str = "label",
         group_column: str | None = None,
         label_map: dict[str | int, str | int | None] | str | Path | None = None,
         test_groups: list[str | int] | None = None,
@@ -68,6 +69,10 @@ class DataModule(RemembersArguments, LightningDataModule):
         class_level: int | list[int] | None = None,
         group_level: int | None = None,
         encoding: str | None = None,
+        task: Kind | None = None,
+        grades: list[str | int | float] | None = None,
+        grade_column: str | None = None,
+        label_separator: str | None = None,
     ) -> None:
         """Labelled photos.
 
@@ -75,7 +80,7 @@ class DataModule(RemembersArguments, LightningDataModule):
             root: A folder, or a zip or tar archive: class folders, train/val/test folders, or an export of boxes.
             labels: A table of paths and labels, and perhaps the split and groups; or a list of tables, one per split.
             path_column: The table's column of paths, relative to the root. Needed only where several could be.
-            label_column: The table's column of labels. Needed only where several could be.
+            label_column: The table's column of labels, where several could be; or a list of columns of 0 and 1.
             group_column: The table's column of leaves, plants or fields that must stay in one split.
             label_map: Renames or merges classes, as in {"Rusty": "Rust"}; null drops one. Or a file of that.
             test_groups: Test on these groups, and on no others.
@@ -92,6 +97,10 @@ class DataModule(RemembersArguments, LightningDataModule):
             class_level: Which level of folders holds the classes, from 1; -1 is the innermost, and a list joins levels.
             group_level: Which level of folders, such as sites or years, must stay in one split.
             encoding: Of tables, annotations and the names in a zip, where they aren't in UTF-8: cp1252 or gbk, say.
+            task: `multilabel` for any number of labels on a photo, or `ordinal` where the label is a grade.
+            grades: Their order, from the lowest. Needed only where their names aren't numbers.
+            grade_column: The table's column of grades, to learn beside the label.
+            label_separator: What parts several labels in a cell. Needed only where that isn't plain.
         """
         super().__init__()
         if not (val_share > 0 and test_share >= 0 and val_share + test_share < 1):
@@ -111,10 +120,10 @@ class DataModule(RemembersArguments, LightningDataModule):
             self.label_map = read_label_map(Path(label_map).expanduser(), encoding)
         else:
             self.label_map = as_label_map(label_map or {})
-        self.reading = Reading(
+        reading = Reading(
             tuple(Path(table).expanduser() for table in (labels if isinstance(labels, list) else [labels]) if table),
             path_column,
-            label_column,
+            label_column if isinstance(label_column, str) else Reading.label_column,
             group_column,
             layout,
             levels,
@@ -122,7 +131,13 @@ class DataModule(RemembersArguments, LightningDataModule):
             encoding,
             frozenset(spellings(self.crop)),
             frozenset(map(class_key, self.label_map)),
+            () if isinstance(label_column, str) else tuple(map(str, label_column)),
+            label_separator,
+            task,
+            tuple(map(str, grades or ())),
+            grade_column,
         )
+        self.reading = asking(reading, self.crop)
         self.test_groups = [str(name) for name in test_groups or ()]
         self.split_rule = SplitRule(split, val_share, test_share, seed)
         self.likeness_backbone = likeness_backbone
@@ -154,7 +169,9 @@ class DataModule(RemembersArguments, LightningDataModule):
     @cached_property
     def listing(self) -> Dataset:
         """The labelled files, before any is read."""
-        return self.named(read_layout(self.root, self.reading), self.crop, self.label_map)
+        named = self.named(labelled(read_layout(self.root, self.reading), self.reading), self.crop, self.label_map)
+        check_one_label(named, self.reading)
+        return graded(named, self.reading)
 
     def named(self, written: Dataset, crop: Crop, label_map: LabelMap) -> Dataset:
         """From the labels as they are written to classes, groups and the test groups."""
@@ -176,6 +193,7 @@ class DataModule(RemembersArguments, LightningDataModule):
 
     def divided(self, hashed: Dataset, store: EmbeddingStore, run_seed: int, workers: Workers) -> Dataset:
         """The listed photos, with their digests, split by these settings."""
+        check_one_label(hashed, self.reading)
         return split(check_classes(hashed), self.split_rule, run_seed, self.lookalikes(store, workers), workers)
 
     def serving(
@@ -224,7 +242,7 @@ class DataModule(RemembersArguments, LightningDataModule):
         return list(self.task.classes)
 
     def targets(self, split: Split) -> Tensor:
-        """The class index of each photo of a split."""
+        """A row for each photo of a split. With a single label, it is the class's index."""
         return self.feed.targets(split)
 
     def embedded(self, split: Split, parts: Sequence[Frozen] | None = None) -> tuple[Tensor, Tensor]:

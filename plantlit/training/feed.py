@@ -54,7 +54,7 @@ class Feed:
     def references(self) -> list[Photo]:
         """The training photos that tell a model what is familiar, where its head doesn't."""
         training = self.dataset.part("train")
-        return [training[place] for place in in_turns(self.targets("train"), _MOST_REFERENCES)]
+        return [training[place] for place in in_turns(self.task.strata(self.targets("train")), _MOST_REFERENCES)]
 
     def warm(self, workers: Workers) -> None:
         """Do the work on pixels that training would otherwise stop for."""
@@ -66,7 +66,7 @@ class Feed:
             self.store.embed(features, self.dataset.part("train") if view else self.dataset.photos, None, view, workers)
 
     def training_draws(self) -> TrainingDraws:
-        return TrainingDraws(self.targets("train"), self.input, self.seed, rank(), world_size())
+        return TrainingDraws(self.task.strata(self.targets("train")), self.input, self.seed, rank(), world_size())
 
     def loader(self, split: Split, processes: int | None, epoch: int = 0) -> DataLoader[Batch]:
         """`processes` load the pixels: by default none on a CPU, and the free cores on a GPU."""

@@ -17,6 +17,8 @@ _STRENGTHS = (0.03, 0.01, 0.1, 0.3)
 _FOLDS = 3
 """Of the training photos. Validation is one more."""
 _ENOUGH = 1500
+_ROUGH = 10
+"""Makes logits of raw scores, well enough to tell right from wrong."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def fit_kernel(data: DataModule) -> KernelFit:
     assert first
     scores, distances = map(torch.cat, zip(*found, strict=True))
     each, validated = torch.arange(scores.shape[1]).chunk(len(_STRENGTHS)), len(known.part("val"))
-    if _harder(~task.right(scores[:, each[0]], task.encode(photos)), validated):
+    if _harder(task.credit(_ROUGH * (scores[:, each[0]] - 0.5), task.encode(photos)) < 1, validated):
         photos, scores, distances = photos[:validated], scores[:validated], distances[:validated]
     truth, choices = task.encode(photos), []
     for strength, own in zip(_STRENGTHS, each, strict=True):
@@ -78,6 +80,7 @@ def _folds(known: Dataset, seed: int) -> Iterator[tuple[list[Photo], list[Photo]
         sides = known.of(replace(p, split="val" if fold_of.get(p.group) == fold else "train") for p in known.photos)
         apart = count_copies_once(keep_apart(sides, "val", given=False))
         # The final head will know a class that lies in one group, so missing it here would say nothing.
-        classes = {photo.label for photo in apart.part("train")}
-        if len(classes) > 1 and (held := [photo for photo in apart.part("val") if photo.label in classes]):
+        known_sorts = {name for photo in apart.part("train") for name in photo.strata}
+        held = [photo for photo in apart.part("val") if known_sorts.issuperset(photo.strata)]
+        if held and len({photo.label for photo in apart.part("train")}) > 1:
             yield apart.part("train"), held

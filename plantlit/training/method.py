@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,16 +16,18 @@ from torch import Tensor
 from torchmetrics import MeanMetric, MetricCollection
 
 from plantlit.errors import PlantlitError
+from plantlit.features.engine import as_batch
 from plantlit.features.network import Network
 from plantlit.heads.trees import Boosted
 from plantlit.inference.model import Head
-from plantlit.tasks.kinds import KINDS
+from plantlit.tasks.kinds import restored
 from plantlit.tasks.task import Task
 from plantlit.training import norms
-from plantlit.training.batches import PADDING, Batch
+from plantlit.training.batches import Batch, unpadded
 from plantlit.training.datamodule import DataModule
 from plantlit.training.held_out import KernelFit
 from plantlit.training.input import Input
+from plantlit.training.replay import recorded
 from plantlit.training.space import Search, Space
 from plantlit.training.stopping import step_limit
 
@@ -57,6 +59,13 @@ class Method(LightningModule):
     label_smoothing: float = 0.0
     head: Head | None = None
     """The head that predicts. If None, validation decides."""
+    any_task: bool | None = None
+    """Whether it can learn several labels and grades. By default, if only `cross_entropy` reads its targets."""
+    static: bool = False
+    """Whether the network takes the same steps for every batch, and draws chance only on its device.
+
+    On one GPU its training pass is then recorded once and replayed, which is faster.
+    """
 
     def __init__(self, input: Input | None = None) -> None:
         super().__init__()
@@ -70,6 +79,7 @@ class Method(LightningModule):
         self._best: dict[str, Tensor] = {}
         self._weights: Tensor
         self._step_offset = 0
+        self._replay: Callable[[Tensor], Tensor] | None = None
         self._recent: deque[Tensor] = deque(maxlen=norms.BATCHES)
         self._train, self._val, self._test = (
             MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
@@ -88,7 +98,7 @@ class Method(LightningModule):
         return type(self)(**self.arguments | changes)
 
     def build_network(self, classes: int, size: int) -> Network:
-        """The network, for this many classes and this side of the input."""
+        """The network, for this side of the input. `classes` is how many logits it must give."""
         raise NotImplementedError
 
     def initialise(self, data: DataModule) -> None:
@@ -96,7 +106,7 @@ class Method(LightningModule):
 
     def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The training loss of a batch, and its logits."""
-        logits = self(inputs)
+        logits = (self._replay or self)(inputs)
         return self.cross_entropy(logits, labels), logits
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -129,10 +139,10 @@ class Method(LightningModule):
 
     def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
         """The mean over the batch, with the method's class weights and label smoothing."""
-        return (self.task.losses(logits.float(), labels, self.label_smoothing) * self._weights[labels]).mean()
+        return (self.task.losses(logits.float(), labels, self.label_smoothing) * self.weights_of(labels)).mean()
 
     def weights_of(self, labels: Tensor) -> Tensor:
-        return self._weights.cpu()[labels]
+        return (self.task.members(labels) * self._weights.to(labels.device)).sum(1)
 
     def trainable_parameters(self) -> list[torch.nn.Parameter]:
         return [weight for weight in self.parameters() if weight.requires_grad]
@@ -186,6 +196,7 @@ class Method(LightningModule):
     def build(self, data: DataModule, to_fit: bool = True) -> Self:
         """Build the network for a data module's task, unless there is one. One from a checkpoint is left as it is."""
         if "network" not in self._modules:
+            self.check_task(data.task, data.input.geometry.size)
             self._build_for(data.task, data.input.geometry.size)
         elif self.task != data.task:
             raise PlantlitError(f"This method was built for the classes {self.task.classes}, not {data.task.classes}.")
@@ -197,9 +208,33 @@ class Method(LightningModule):
             self._initialised = True
         return self
 
+    def check_task(self, task: Task, size: int) -> None:
+        """Refuse a task that it would mistake for one class's index."""
+        if not (task.indexed or self.any_task or (self.any_task is None and self._shares_loss(task, size))):
+            raise PlantlitError(
+                f"The method {type(self).__name__} learns one label for each photo, not several or a grade; choose "
+                "--model probe or --model finetune."
+            )
+
+    def _shares_loss(self, task: Task, size: int) -> bool:
+        if any(getattr(type(self), hook) is not getattr(Method, hook) for hook in ("initialise", "training_step")):
+            return False
+        if type(self).loss is Method.loss:
+            return True
+        # A loss of its own gets targets that fail at any use, and a `cross_entropy` that doesn't use them.
+        trial: Any = self.rebuilt()
+        trial.task, trial.network = task, trial.build_network(task.width, size)
+        trial.cross_entropy = lambda logits, labels: logits.mean()
+        pixels = torch.zeros(2, 3, size, size, dtype=torch.uint8)
+        try:
+            trial.loss(trial.network.embed(pixels) if self.input.frozen else pixels, None)
+        except (TypeError, AttributeError, RuntimeError):
+            return False
+        return True
+
     def _build_for(self, task: Task, size: int) -> None:
-        self.task, self._size, self.network = task, size, self.new_network(len(task.classes), size)
-        self.register_buffer("_weights", torch.ones(len(task.classes)), persistent=False)
+        self.task, self._size, self.network = task, size, self.new_network(task.width, size)
+        self.register_buffer("_weights", torch.ones(1), persistent=False)
 
     def add_head(self, boosted: Boosted) -> None:
         """Trees on this method's embeddings, to be saved with it."""
@@ -211,17 +246,27 @@ class Method(LightningModule):
     def setup(self, stage: str) -> None:
         self.build(self.data, to_fit=stage == "fit")
 
-    @torch.no_grad()
     def on_fit_start(self) -> None:
-        if not self.epochs:  # It is fitted already: measure it once, for the history and the loggers.
-            self.trainer.should_stop, found = True, dict[str, float]()
-            for split, metrics in (("train", self._train), ("val", self._val)):
-                for inputs, labels in self.data.feed.loader(split, 0):  # type: ignore[arg-type]
-                    self._evaluate(metrics, self.eval()(inputs.to(self.device)), labels.to(self.device))
-                found |= self._drained(metrics, split)
-            self._record(found)
-            for logger in self.loggers:
-                logger.log_metrics(self.history[-1], 0)
+        trainer, feed = self.trainer, self.data.feed
+        if not self.epochs:
+            self._measure()
+        # A replay writes each batch's gradients over the last's, so they can't add up.
+        elif self.static and self.device.type == "cuda" and trainer.world_size == trainer.accumulate_grad_batches == 1:
+            blank = np.zeros((feed.training_draws().batch_size, self._size, self._size, 3), np.uint8)
+            with trainer.precision_plugin.forward_context():
+                self._replay = recorded(self.network, as_batch(list(blank)).to(self.device)).forward
+
+    @torch.no_grad()
+    def _measure(self) -> None:
+        """A method that is fitted already is measured once, for the history and the loggers."""
+        self.trainer.should_stop, found = True, dict[str, float]()
+        for split, metrics in (("train", self._train), ("val", self._val)):
+            for inputs, labels in self.data.feed.loader(split, 0):  # type: ignore[arg-type]
+                self._evaluate(metrics, self.eval()(inputs.to(self.device)), labels.to(self.device))
+            found |= self._drained(metrics, split)
+        self._record(found)
+        for logger in self.loggers:
+            logger.log_metrics(self.history[-1], 0)
 
     def on_train_epoch_start(self) -> None:
         # With dropout seeded by the epoch, a resumed run takes the same steps as one left alone.
@@ -233,7 +278,7 @@ class Method(LightningModule):
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss, logits = self.loss(*batch)
         self._train["loss"].update(loss.detach())
-        self._train["accuracy"].update(self.task.right(logits, batch[1]).float())
+        self._train["accuracy"].update(self.task.credit(logits.detach(), batch[1]))
         # Looking at the loss at every step would stall a GPU.
         self.log("loss", loss, prog_bar=self.device.type == "cpu")
         if index % _CHECK_EVERY == _CHECK_EVERY - 1:
@@ -260,7 +305,7 @@ class Method(LightningModule):
         self._evaluate(self._test, self(batch[0]), batch[1])
 
     def predict_step(self, batch: Batch, index: int) -> Tensor:
-        return self.task.link(self(batch[0])[batch[1] != PADDING].float())
+        return self.task.link(unpadded(self(batch[0]), batch[1])[0].float())
 
     def validation_score(self, accuracy: float, loss: float) -> float:
         """What the best epoch is chosen by."""
@@ -281,13 +326,14 @@ class Method(LightningModule):
         self.log_dict(self._drained(self._test, "test"))
 
     def on_fit_end(self) -> None:
+        self._replay = None
         self.restore_best()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["state_dict"] = self._changing()
         # Any others couldn't be opened safely; `load_from_checkpoint` takes them as arguments.
         checkpoint["hyper_parameters"] = {name: value for name, value in self.arguments.items() if _is_plain(value)}
-        checkpoint["plantlit"] = {"task": self.task.kind, "classes": self.task.classes, "size": self._size}
+        checkpoint["plantlit"] = {"task": self.task.saved(), "size": self._size}
         if "optimizer_states" in checkpoint:
             best = {} if self.history and self.best_epoch is self.history[-1] else self._best
             stopped = self.trainer.should_stop and not self._at_limit(self.global_step)  # The limit may be raised.
@@ -298,7 +344,7 @@ class Method(LightningModule):
         if "network" not in self._modules:  # By `load_from_checkpoint`.
             if "task" not in saved:
                 raise PlantlitError("This checkpoint is from plantlit 0.1; open its run with `plantlit.load`.")
-            self._build_for(KINDS[saved["task"]](tuple(saved["classes"])), saved["size"])
+            self._build_for(restored(saved["task"]), saved["size"])
             self.history = saved.get("history", [])
         elif "history" in saved and self.trainer.state.fn == "fit":
             self.history, self._best = saved["history"], saved["best"] or dict(checkpoint["state_dict"])
@@ -328,9 +374,9 @@ class Method(LightningModule):
             self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._changing().items()}
 
     def _evaluate(self, metrics: MetricCollection, logits: Tensor, labels: Tensor) -> None:
-        logits, labels = logits[labels != PADDING], labels[labels != PADDING]
+        logits, labels = unpadded(logits, labels)
         metrics["loss"].update(self.task.losses(logits.float(), labels))
-        metrics["accuracy"].update(self.task.right(logits, labels).float())
+        metrics["accuracy"].update(self.task.credit(logits, labels))
 
     def _drained(self, metrics: MetricCollection, split: str) -> dict[str, float]:
         found = {f"{split}_{name}": value for name, value in self._finite(metrics).items()}

@@ -17,6 +17,7 @@ from plantlit import (
 class Probe(Method):
     network: KernelNetwork
     epochs = 0
+    any_task = True
 
     def __init__(self, backbone: str = DEFAULT_BACKBONE, pooling: Pooling = "blocks") -> None:
         """Kernel ridge regression on the statistics of a frozen backbone's layers, from all but the test photos.

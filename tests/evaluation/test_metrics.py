@@ -8,6 +8,7 @@ from sklearn import metrics as reference
 from torchmetrics.functional.classification import multiclass_calibration_error
 
 from plantlit.evaluation import metrics
+from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.single_label import SingleLabel
 
 
@@ -31,7 +32,7 @@ def test_scores_agree_with_scikit_learn(pairs):
 
 def test_independent_photos_get_wilsons_interval():
     expected = stats.binomtest(90, 100).proportion_ci(method="wilson")
-    assert metrics.accuracy_interval(np.arange(100) < 90, list(map(str, range(100)))) == pytest.approx(tuple(expected))
+    assert share_interval(np.arange(100) < 90, list(map(str, range(100)))) == pytest.approx(tuple(expected))
 
 
 @pytest.mark.parametrize("right", [90, 100])
@@ -39,18 +40,15 @@ def test_repeating_photos_within_their_groups_narrows_no_interval(right):
     true, groups = np.arange(100) % 2, np.arange(100).astype(str)
     predicted = np.where(np.arange(100) < right, true, 1 - true)
     once, tenfold = (true, predicted, groups), [values.repeat(10) for values in (true, predicted, groups)]
-    tallies = SingleLabel(("a", "b")).tallies
-    for interval in (
-        lambda a, b, names: metrics.macro_f1_interval(tallies(a, b), a == b, names),
-        lambda a, b, names: metrics.accuracy_interval(a == b, names),
-    ):
-        assert interval(*tenfold) == pytest.approx(interval(*once), abs=0.005)
-        assert interval(*once)[0] < 0.97
+    once, tenfold = (SingleLabel(("a", "b")).assessed(a, b, None, names) for a, b, names in (once, tenfold))
+    for key in ("macro_f1_interval", "accuracy_interval"):
+        assert tenfold[key] == pytest.approx(once[key], abs=0.005)
+        assert once[key][0] < 0.97
 
 
 def test_fewer_groups_never_narrow_the_interval():
     right = np.arange(200) >= 10
-    lows = [metrics.accuracy_interval(right, (np.arange(200) * n // 200).astype(str))[0] for n in (1, 2, 4, 20, 200)]
+    lows = [share_interval(right, (np.arange(200) * n // 200).astype(str))[0] for n in (1, 2, 4, 20, 200)]
     assert lows == sorted(lows)
 
 

@@ -25,9 +25,10 @@ def resolve_copies(dataset: Dataset, thumbnails: Thumbnails, matches: Sequence[M
     same = _joined(len(at), (pair for pair in confirmed if same_colours(thumbnails[pair[0]], thumbnails[pair[1]])))
     labels, tested = defaultdict(set), defaultdict(set)
     for photo in dataset.photos:
-        labels[same[at[photo.digest]], photo.box].add(photo.label)
+        said = f"{photo.label}, grade {photo.grade}" if photo.grade else photo.label
+        labels[same[at[photo.digest]], photo.box].add(said)
         if photo.split == "test":
-            tested[same[at[photo.digest]], photo.box].add(photo.label)
+            tested[same[at[photo.digest]], photo.box].add(said)
 
     def conflict(photo: Photo) -> str | None:
         # A given test set doesn't change for what lies outside it.

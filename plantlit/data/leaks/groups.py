@@ -59,11 +59,11 @@ class _Groups:
         self.loose: dict[int, int] = {}
         """The nearest photo of each that is loosely like one."""
         self._given: dict[int, str] = {}
-        numbers = {label: number for number, label in enumerate(sorted({photo.label for photo in photos}), 1)}
+        numbers = {label: number for number, label in enumerate(sorted({photo.sort for photo in photos}), 1)}
         firsts: dict[tuple[str, str], int] = {}
         for photo in sorted(photos, key=lambda photo: (photo.key, photo.path)):
             index = at[photo.digest]
-            self.labels[index], self.sides[index] = numbers[photo.label], photo.split or "train"
+            self.labels[index], self.sides[index] = numbers[photo.sort], photo.split or "train"
             self.sets.merge(index, firsts.setdefault(("copy", photo.original or photo.digest), index))
             if photo.given_group:
                 self._given[index] = photo.given_group

@@ -56,7 +56,7 @@ class Learnt:
     ) -> "Learnt":
         """The arrays follow the photos' distinct files. The thumbnails alone will do, where no more is known."""
         files, embedded = distinct_files(photos), {}
-        labels = torch.tensor([classes.index(photo.label) for photo in files] or [-1] * len(thumbnails))
+        labels = torch.tensor([[*classes, ""].index(photo.sort) for photo in files] or [-1] * len(thumbnails))
         if embeddings is not None:
             points = torch.from_numpy(embeddings)
             found = Resemblance.of(points, labels)
@@ -94,7 +94,7 @@ class Learnt:
     ) -> dict[str, str]:
         """The digest of each photo that is related to a learnt one, with how. The arrays follow its distinct files."""
         files, start = distinct_files(photos), len(self.digests)
-        labels = np.array([classes.index(photo.label) if self.labels[0] >= 0 else -1 for photo in files])
+        labels = np.array([[*classes, ""].index(photo.sort) if self.labels[0] >= 0 else -1 for photo in files])
         both = None if self.thumbnails is None else np.concatenate([self.thumbnails, thumbnails])
         alike = set() if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
         found = dict.fromkeys(alike | self._repeat_shots(both, files, labels, None), REPEAT)

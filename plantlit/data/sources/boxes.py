@@ -24,6 +24,7 @@ class Annotation:
     """The width and height that the edges are measured in. If they are unknown, the photo's own."""
     split: Split | None = None
     group: str | None = None
+    grade: str | None = None
 
 
 def read_boxes(root: Path, annotations: Iterable[Annotation], skipped: Iterable[tuple[str, str]] = ()) -> Dataset:
@@ -43,7 +44,7 @@ def read_boxes(root: Path, annotations: Iterable[Annotation], skipped: Iterable[
             faults.append((file, "no label: its annotation has no box"))
         for label, edges in annotation.marks:
             if label and (box := _box(edges, annotation.extent, found)):
-                photos.append(Photo(file, label, annotation.split, annotation.group, box))
+                photos.append(Photo(file, label, annotation.split, annotation.group, box, grade=annotation.grade))
             elif label:
                 faults.append((file, f"a box of {label!r} is incomplete, outside it, or under {_LEAST_SIDE} pixels"))
             else:

@@ -23,7 +23,7 @@ _NO_LABEL = re.compile(
     r"_.*|meta/.*|(.*[ _/])?(id|url|at|by|date|time|notes?|comments?|remarks?)|annotator|enumerator|observer|username|"
     r"start|end|today|deviceid|width|height|index|fold|site|farm|field|plot|plant|location|year|lat(itude)?|lon(gitude)?|"
 )
-_BITS = {"true": True, "false": False, "": False}
+_BITS = {"true": True, "false": False, "yes": True, "no": False, "": False}
 _NO_VALUE = re.compile(r"|\?|-|NA|na|(?i:#?n/a|nan|null|#(ref|value|name|div/0|null|num)[!?])")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]00?")  # Three zeros may be thousands.
 _SAMPLE = 2000
@@ -47,7 +47,8 @@ def bit(cell: str) -> bool | None:
 
 def titles(reading: Reading) -> set[str]:
     """Names by which a header is known."""
-    given = (reading.path_column, reading.label_column, reading.group_column or "group", "split")
+    given: tuple[str, ...] = (reading.path_column, reading.label_column, reading.group_column or "group", "split")
+    given += (*reading.label_columns, reading.grade_column or "split")
     return _PATHS | _LABELS | {name.strip().casefold() for name in given}
 
 
@@ -62,6 +63,7 @@ class Columns:
     marks: Split | None
     """The split that a true cell stands for, where the split's column is one such as `is_valid`."""
     group: int | None
+    grade: int | None
     edges: Sequence[int]
     extent: Sequence[int]
 
@@ -82,7 +84,16 @@ def find_columns(sheet: Sheet, reading: Reading, finder: Finder) -> Columns:
     path = named(reading.path_column, "path_column" if reading.path_column != Reading.path_column else None)
     label = named(reading.label_column, "label_column" if reading.label_column != Reading.label_column else None)
     group = named(reading.group_column or "group", reading.group_column and "group_column")
-    free = [index for index in range(len(header)) if index not in (path, label, group)]
+    grade = (
+        named(reading.grade_column, None if reading.may_lack_grades else "grade_column")
+        if reading.grade_column
+        else None
+    )
+    one_hot = [named(name, "label_column") or 0 for name in dict.fromkeys(reading.label_columns)]
+    label = None if one_hot else label
+    if grade is not None and grade in (label, *one_hot):
+        raise PlantlitError("The label and the grade are one column; for a grade alone, pass --data.task ordinal.")
+    free = [index for index in range(len(header)) if index not in (path, label, group, grade, *one_hot)]
     path = _path_column(sheet, free, finder) if path is None else path
     split, marks = named("split"), None
     if split is None:
@@ -95,10 +106,9 @@ def find_columns(sheet: Sheet, reading: Reading, finder: Finder) -> Columns:
     if not sheet.headed and (path, len(header)) == (0, 6) and not all(_are_bits(sheet, i) for i in range(1, 5)):
         edges = [1, 2, 3, 4]  # Keras RetinaNet's form.
     edges = edges if len(edges) == 4 else []
-    one_hot: list[int] = []
-    if label is None:
-        label, one_hot = _label_columns(sheet, [index for index in free if index not in (path, split, *edges)])
-    return Columns(path, label, one_hot, split, marks, group, edges, extent if len(extent) == 2 else ())
+    if label is None and not one_hot:
+        label, one_hot = _label_columns(sheet, [index for index in free if index not in (path, split, *edges)], reading)
+    return Columns(path, label, one_hot, split, marks, group, grade, edges, extent if len(extent) == 2 else ())
 
 
 def _path_column(sheet: Sheet, free: list[int], finder: Finder) -> int:
@@ -132,12 +142,16 @@ def _split_column(sheet: Sheet, free: list[int]) -> tuple[int | None, Split | No
     return found[0] if found else (None, None)
 
 
-def _label_columns(sheet: Sheet, free: list[int]) -> tuple[int | None, list[int]]:
+def _label_columns(sheet: Sheet, free: list[int], reading: Reading) -> tuple[int | None, list[int]]:
     """The one column of labels, or else a column of 0 and 1 for each class."""
     usual = [index for index in free if sheet.header[index].casefold() in _LABELS]
     if len(usual) == 1:
         return usual[0], []
     bits = [index for index in free if sheet.header[index] and _are_bits(sheet, index)]
+    if len(known := [index for index in bits if reading.is_class(sheet.header[index])]) > 1 or (
+        known and known == bits
+    ):
+        return None, known
     others = [index for index in free if index not in bits and not _NO_LABEL.fullmatch(sheet.header[index].casefold())]
     filled = {index: [cell for cell in sheet.column(index) if value(cell)] for index in others}
     # Labels repeat; a column of measurements or remarks doesn't.

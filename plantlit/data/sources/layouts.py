@@ -34,8 +34,10 @@ def read_layout(root: Path, reading: Reading) -> Dataset:
             f"There are no photos that can be read in {root}{unread}; point --data.root at a folder with one folder "
             "per class."
         )
-    if reading.group_column and not reading.tables:
-        raise PlantlitError("--data.group_column needs a label table; name one with --data.labels.")
+    needed = reading.grade_column and not reading.may_lack_grades
+    columns = {"group": reading.group_column, "label": reading.label_columns, "grade": needed}
+    if (named := next(filter(columns.get, columns), None)) and not reading.tables:
+        raise PlantlitError(f"--data.{named}_column needs a label table; name one with --data.labels.")
     if reading.tables:
         dataset, otherwise = _split_by_folder(read_tables(files, reading)), "no label: not in the label table"
     else:

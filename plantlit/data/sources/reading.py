@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from plantlit.data.classes import class_key
+from plantlit.data.dataset import Kind
 
 Layout = Literal["folders", "voc", "coco", "yolo", "roboflow"]
 
@@ -25,6 +26,13 @@ class Reading:
     """The keys of the classes that the crop, or the model under test, knows."""
     mapped: frozenset[str] = frozenset()
     """The keys of the names in the label map."""
+    label_columns: tuple[str, ...] = ()
+    """Of 0 and 1, where `label_column` was a list."""
+    label_separator: str | None = None
+    task: Kind | None = None
+    grades: tuple[str, ...] = ()
+    grade_column: str | None = None
+    may_lack_grades: bool = False
 
     def is_class(self, name: str) -> bool:
         return class_key(name) in self.classes

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path, PurePosixPath
 
 from plantlit.data.classes import class_key
-from plantlit.data.dataset import NO_FILE, Dataset, Photo, Split, parse_path
+from plantlit.data.dataset import JOINT, NO_FILE, NO_LABEL, SEVERAL, Dataset, Photo, Split, parse_path
 from plantlit.data.sources import label_studio
 from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
 from plantlit.data.sources.columns import Columns, bit, find_columns, titles, value
@@ -19,14 +19,13 @@ from plantlit.data.sources.words import split_in, split_named
 from plantlit.errors import PlantlitError, some
 
 _FEW = 0.05
-_SEVERAL = "several labels"
 
 
 def read_tables(files: Files, reading: Reading) -> Dataset:
     """Of several tables, each is the split that its name says."""
     several = len(reading.tables) > 1
     found = _joined([_read(files, t, reading, split_in(t.stem)[0] if several else None) for t in reading.tables])
-    if not found.photos:
+    if not found.classes:
         example = " (the first, {!r}: {})".format(*found.skipped[0]) if found.skipped else ""
         raise PlantlitError(
             f"No row of {reading.tables[0]} gives a labelled photo in {files.root}{example}; check --data.root."
@@ -68,10 +67,11 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
         _labels(sheet, columns, reading),
         _splits(sheet, columns),
         groups,
+        _grades(sheet, columns),
         strict=True,
     )
-    for (number, cells), path, (labels, marks), split, group in rows:
-        cells = cells + [""] * len(sheet.header)
+    for (number, cells), path, (labels, marks), split, group, grade in rows:
+        cells, split = cells + [""] * len(sheet.header), split or its_split
         name, box = parse_path(path)
         hints = {cells[index] for index in submission} | {split or split_in(table.stem)[0] or ""}
         found, where = files.finder.find(value(name) or name, beside, hints), f"(row {number} of the label table)"
@@ -82,15 +82,17 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
         if not found:
             skipped.append((path or f"(row {number})", f"{NO_FILE} {where}"))
         elif marks:
-            boxes[Annotation(found[0], (), label_studio.EXTENT, split or its_split, group)] += marks
-        elif len(labels) != 1:
-            skipped.append((found[0], f"{_SEVERAL}: {some(labels)} {where}" if labels else f"no label {where}"))
+            boxes[Annotation(found[0], (), label_studio.EXTENT, split, group, grade)] += marks
+        elif labels is None or len(labels) != 1:
+            skipped.append((found[0], f"{SEVERAL}: {some(labels)} {where}" if labels else f"{NO_LABEL} {where}"))
+            if labels is not None:  # Whether it is used is for the task to say.
+                photos.append(Photo(found[0], "", split, group, several=True, grade=grade).having(labels))
         elif any(cells[index] for index in columns.edges):
             extent = tuple(cells[index] for index in columns.extent) or (0, 0)
             mark = labels[0], [cells[index] for index in columns.edges]
-            boxes[Annotation(found[0], (), extent, split or its_split, group)].append(mark)
+            boxes[Annotation(found[0], (), extent, split, group, grade)].append(mark)
         else:
-            photos.append(Photo(found[0], labels[0], split or its_split, group, box))
+            photos.append(Photo(found[0], labels[0], split, group, box, several=columns.label is None, grade=grade))
     annotations = (replace(annotation, marks=marks) for annotation, marks in boxes.items())
     read = _joined([Dataset(tuple(photos), tuple(skipped), tuple(notes)), read_boxes(files.root, annotations)])
     _check_labels(read, sheet, reading)
@@ -118,19 +120,29 @@ def _check_rows(sheet: Sheet, columns: Columns, files: Files) -> None:
             )
 
 
-def _labels(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[tuple[list[str], list[Mark]]]:
-    """Each row's labels for the whole photo, and its boxes."""
+def _labels(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[tuple[list[str] | None, list[Mark]]]:
+    """Each row's labels for the whole photo, or None where nobody has said; and its boxes."""
     if columns.label is None:
         names = [sheet.header[index] for index in columns.one_hot]
         question = {name.rpartition("/")[0] for name in names}
         names = [name.rpartition("/")[2] for name in names] if len(question) == 1 else names
-        for cells in zip(*map(sheet.column, columns.one_hot), strict=True):
-            yield [n for n, cell in zip(names, cells, strict=True) if bit(cell) and n != "Unlabeled"], []
+        rows = list(zip(*map(sheet.column, columns.one_hot), strict=True))
+        writes_zeros = any(cell and not bit(cell) for cells in rows for cell in cells)
+        for cells in rows:
+            own = [name.replace(JOINT, "/") for name, cell in zip(names, cells, strict=True) if bit(cell)]
+            unsure = any(cell.strip("-") and not value(cell) for cell in cells) or (writes_zeros and not any(cells))
+            yield None if unsure or own == ["Unlabeled"] else own, []
         return
     unlabelled = _no_labels(sheet.column(columns.label), reading)
     for cell in sheet.column(columns.label):
-        label = "" if cell in unlabelled else value(cell) or cell
-        yield label_studio.unpacked(label) or ([label] if label else [], [])
+        label = value(cell) or cell
+        yield (None, []) if cell in unlabelled else label_studio.unpacked(label) or ([label] if label else [], [])
+
+
+def _grades(sheet: Sheet, columns: Columns) -> list[str | None]:
+    cells = [""] * len(sheet.rows) if columns.grade is None else sheet.column(columns.grade)
+    unsaid = _no_labels(cells, Reading())
+    return [None if cell in unsaid else value(cell) or cell or None for cell in cells]
 
 
 def _no_labels(cells: list[str], reading: Reading) -> Counter[str]:
@@ -170,12 +182,6 @@ def _check_labels(read: Dataset, sheet: Sheet, reading: Reading) -> None:
     if sheet.text.guess:
         folders = {class_key(name) for photo in read.photos for name in photo.file.split("/")[:-1]}
         sheet.text.check_classes(read.classes, lambda name: reading.is_known(name) or class_key(name) in folders)
-    several = [entry for entry in read.skipped if entry[1].startswith(_SEVERAL)]
-    if len(several) > max(1, _FEW * len(sheet.rows)):  # Leaving many out would score only the easy photos.
-        raise PlantlitError(
-            f"{len(several)} of the {len(sheet.rows)} rows of {sheet.text.source} give a photo several labels, such as "
-            f"{several[0][0]}, and a model gives one; name one column to learn with --data.label_column."
-        )
 
 
 def _on_columns(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[str]:
@@ -184,9 +190,6 @@ def _on_columns(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[st
     name = sheet.header[columns.label]
     if name.casefold() != reading.label_column.strip().casefold() and len(sheet.header) - len(columns.edges) > 2:
         yield f"The labels are those in the column {name!r}; --data.label_column names another."
-    labels = set(sheet.column(columns.label))
-    if joined := sorted(c for c in labels if len(parts := set(re.split(r"[\s,;|]+", c))) > 1 and parts <= labels):
-        yield f"{some(joined, 3)} may be several labels each, but a model gives one, so each is learnt as a class."
     for sign, count in _no_labels(sheet.column(columns.label), reading).items():
         if count > _FEW * len(sheet.rows):
             yield f"{count} rows labelled {sign!r} count as unlabelled; if it is a class, name it in --data.label_map."

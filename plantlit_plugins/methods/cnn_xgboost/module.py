@@ -17,6 +17,7 @@ _AUGMENTATION = (
 
 class CnnXgboost(Method):
     head = "sum"
+    static = True
 
     def __init__(
         self,

@@ -20,6 +20,8 @@ _HEAD_FASTER = 10
 
 class Finetune(Method):
     network: FinetuneNetwork
+    any_task = True
+    static = True
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 
 class SmallCnn(Method):
     epochs = 50
+    static = True
 
     def __init__(
         self,

@@ -1,0 +1,61 @@
+"""Scores that follow from whether each photo has each class, and is said to."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from plantlit.tasks.intervals import bootstrap, share_interval
+from plantlit.tasks.task import Array, Scores
+
+
+def class_scores(classes: Sequence[str], has: Array, said: Array) -> Scores:
+    """Both are [photos, classes], of booleans."""
+    hits, support, claimed = _tallies(has, said).sum(0)
+    per_class = {
+        name: {
+            "n": int(support[index]),
+            "precision": float(hits[index] / max(claimed[index], 1)) if support[index] + claimed[index] else None,
+            "recall": float(hits[index] / support[index]) if support[index] else None,
+            "f1": float(2 * hits[index] / (support[index] + claimed[index])) if support[index] else None,
+        }
+        for index, name in enumerate(classes)
+    }
+    return {
+        "n": len(has),
+        "accuracy": float((has == said).all(1).mean()) if len(has) else None,
+        "macro_f1": _macro_f1(hits, support, claimed) if len(has) else None,
+        "per_class": per_class,
+    }
+
+
+def class_intervals(has: Array, said: Array, groups: Array) -> Scores:
+    """A bootstrap sees no doubt without errors, so macro F1's interval is at least as wide as accuracy's."""
+    right, tallies = (has == said).all(1), _tallies(has, said)
+    point, accuracy, (least, most) = _macro_f1(*tallies.sum(0)), float(right.mean()), share_interval(right, groups)
+    low, high = bootstrap(tallies, groups, lambda sums: _macro_f1(*sums)) or (0.0, 1.0)
+    return {
+        "accuracy_interval": (least, most),
+        "macro_f1_interval": (
+            max(0.0, min(low, point - (accuracy - least))),
+            min(1.0, max(high, point + most - accuracy)),
+        ),
+    }
+
+
+def _tallies(has: Array, said: Array) -> Array:
+    return np.stack([has & said, has, said], 1)
+
+
+def _macro_f1(hits: Array, support: Array, claimed: Array) -> float:
+    """Over the classes that have photos: one with none can't be scored, even if it is claimed."""
+    scored = support > 0
+    return float((2 * hits[scored] / (support + claimed)[scored]).sum() / max(1, scored.sum()))
+
+
+def confusion_scores(classes: Sequence[str], true: Array, predicted: Array, groups: Array | None = None) -> Scores:
+    """Where each photo has one class. The matrix has a row per true class. With `groups`, there are intervals too."""
+    confusion = np.zeros((len(classes),) * 2, np.int64)
+    np.add.at(confusion, (true, predicted), 1)
+    has, said = (side[:, None] == np.arange(len(classes)) for side in (true, predicted))
+    found = class_scores(classes, has, said) | {"confusion": confusion.tolist()}
+    return found if groups is None else found | class_intervals(has, said, groups)
