@@ -33,13 +33,18 @@ def main() -> None:
     )
     for name, seed in ((name, seed) for name in given.only for seed in given.seeds):
         settings = [*(apples if name == "apples" else coffee), *ASKED[name], "--model", given.model]
-        test = fitted(given.out / "stresses" / f"{name}-{given.model}-{seed}", *settings, "--seed_everything", seed)["test"]
+        test = fitted(given.out / "stresses" / f"{name}-{given.model}-{seed}", *settings, "--seed_everything", seed)[
+            "test"
+        ]
         right = "{:.1%} ({:.1%} to {:.1%}) of {}".format(test["accuracy"], *test["accuracy_interval"], test["n"])
         rows.append((name, seed, right, f"{test['macro_f1']:.1%}", "; ".join(f"{m.name} {m}" for m in measures(test))))
     show(("Asked", "Seed", "Exactly right", "Macro F1", "Others"), rows)
     if given.times:
         alone, both = (list(map(median, zip(*own, strict=True))) for own in zip(*timings(coffee, given), strict=True))
-        rows = [(cache, f"{a:.1f}", f"{b:.1f}", f"{b / a:.2f}") for cache, a, b in zip(("empty", "full"), alone, both, strict=True)]
+        rows = [
+            (cache, f"{a:.1f}", f"{b:.1f}", f"{b / a:.2f}")
+            for cache, a, b in zip(("empty", "full"), alone, both, strict=True)
+        ]
         show(("Cache", "Label, seconds", "Label and grade", "Ratio"), rows)
 
 

@@ -32,8 +32,8 @@ from .training.boosting import XGBoost as XGBoost
 from .training.datamodule import DataModule as DataModule
 from .training.held_out import fit_kernel as fit_kernel
 from .training.input import Input as Input
+from .training.judged import ranking as ranking
 from .training.method import Method as Method
-from .training.method import ranking as ranking
 from .training.space import Range as Range
 from .training.space import Search as Search
 from .training.space import Space as Space

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plantlit.data.dataset import Dataset, Photo
 from plantlit.data.leaks.apart import resolve_copies
-from plantlit.data.leaks.copies import find_matches
+from plantlit.data.leaks.copies import remembered_matches
 from plantlit.data.leaks.groups import form_groups
 from plantlit.data.leaks.thumbnails import Thumbnails, distinct_files, with_thumbnails
 from plantlit.data.splits import check_split, split_apart, split_photos
@@ -56,7 +56,7 @@ def survey(hashed: Dataset, embed: Embed | None, workers: Workers = ALONE) -> Su
         embeddings = embed(distinct_files(readable.photos))
 
     def group() -> Dataset:
-        matches = find_matches(thumbnails)
+        matches = remembered_matches(thumbnails)
         return form_groups(resolve_copies(readable, thumbnails, matches), thumbnails, matches, embeddings)
 
     grouped = workers.once(group)

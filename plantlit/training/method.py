@@ -9,11 +9,10 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from lightning.pytorch import Callback, LightningModule
+from lightning.pytorch import Callback
 from lightning.pytorch.callbacks import EarlyStopping
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
-from torchmetrics import MeanMetric, MetricCollection
 
 from plantlit.errors import PlantlitError
 from plantlit.features.engine import as_batch
@@ -23,10 +22,11 @@ from plantlit.inference.model import Head
 from plantlit.tasks.kinds import restored
 from plantlit.tasks.task import Task
 from plantlit.training import norms
-from plantlit.training.batches import Batch, unpadded
+from plantlit.training.batches import Batch
 from plantlit.training.datamodule import DataModule
 from plantlit.training.held_out import KernelFit
 from plantlit.training.input import Input
+from plantlit.training.judged import Judged
 from plantlit.training.replay import recorded
 from plantlit.training.space import Search, Space
 from plantlit.training.stopping import step_limit
@@ -34,19 +34,12 @@ from plantlit.training.stopping import step_limit
 _CHECK_EVERY = 50
 
 
-def ranking(accuracy: float, loss: float) -> float:
-    """Higher is better: accuracy, with the loss to break ties. A loss that isn't a number counts as the worst."""
-    return accuracy - 1e-6 * (loss if loss < 10 else 10.0)
-
-
-class Method(LightningModule):
+class Method(Judged):
     """A way to train a network. After a fit, it holds the weights that did best on validation.
 
     A subclass passes its `Input` to this constructor, and defines `build_network`.
     """
 
-    network: Network
-    task: Task
     epochs: int = 10
     """Used unless the trainer sets `max_epochs`. With 0, `initialise` does all the fitting, and no step is taken."""
     learning_rate: float = 1e-3
@@ -75,16 +68,10 @@ class Method(LightningModule):
         self.kernel_fit: KernelFit | None = None
         self.epochs_done = 0
         self._initialised = False
-        self.history: list[dict[str, float]] = []
-        self._best: dict[str, Tensor] = {}
         self._weights: Tensor
         self._step_offset = 0
         self._replay: Callable[[Tensor], Tensor] | None = None
         self._recent: deque[Tensor] = deque(maxlen=norms.BATCHES)
-        self._train, self._val, self._test = (
-            MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
-            for _ in range(3)
-        )
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -181,10 +168,6 @@ class Method(LightningModule):
             raise PlantlitError("A plantlit method needs a plantlit data module: trainer.fit(method, datamodule=data).")
         return data
 
-    @property
-    def best_epoch(self) -> Mapping[str, float]:
-        return max(self.history, key=lambda epoch: epoch["val_score"])
-
     def new_network(self, classes: int, size: int) -> Network:
         network = self.build_network(classes, size).to(memory_format=torch.channels_last)
         for backbone in network.backbones() if self.pretrained or self.input.frozen else ():
@@ -239,9 +222,6 @@ class Method(LightningModule):
     def add_head(self, boosted: Boosted) -> None:
         """Trees on this method's embeddings, to be saved with it."""
         self.boosted = boosted
-
-    def restore_best(self) -> None:
-        self.load_state_dict(self._best, strict=False)
 
     def setup(self, stage: str) -> None:
         self.build(self.data, to_fit=stage == "fit")
@@ -298,33 +278,6 @@ class Method(LightningModule):
         self._recent.clear()
         super().on_validation_model_eval()
 
-    def validation_step(self, batch: Batch, index: int) -> None:
-        self._evaluate(self._val, self(batch[0]), batch[1])
-
-    def test_step(self, batch: Batch, index: int) -> None:
-        self._evaluate(self._test, self(batch[0]), batch[1])
-
-    def predict_step(self, batch: Batch, index: int) -> Tensor:
-        return self.task.link(unpadded(self(batch[0]), batch[1])[0].float())
-
-    def validation_score(self, accuracy: float, loss: float) -> float:
-        """What the best epoch is chosen by."""
-        return ranking(accuracy, loss)
-
-    def on_validation_epoch_end(self) -> None:
-        found = self._drained(self._val, "val")
-        if self.trainer.sanity_checking:
-            return
-        if self.trainer.state.fn == "fit":
-            found |= {f"train_{name}": value for name, value in self._finite(self._train).items()}
-            self._record(found)
-            found |= {"val_score": self.history[-1]["val_score"], "best_epoch": float(self.best_epoch["epoch"])}
-        for name, value in found.items():
-            self.log(name, value, prog_bar=name == "val_accuracy")
-
-    def on_test_epoch_end(self) -> None:
-        self.log_dict(self._drained(self._test, "test"))
-
     def on_fit_end(self) -> None:
         self._replay = None
         self.restore_best()
@@ -358,38 +311,8 @@ class Method(LightningModule):
             state = {name: tensor for name, tensor in state.items() if name.startswith("network.")}
         checkpoint["state_dict"] = self.state_dict() | state
 
-    def _changing(self) -> dict[str, Tensor]:
-        """The state, without frozen backbones: they would make each checkpoint large and slow."""
-        frozen = self.network.backbones() if self.input.frozen else []
-        prefixes = tuple(f"{name}." for name, module in self.named_modules() if module in frozen)
-        return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith(prefixes)}
-
     def _at_limit(self, steps: int) -> bool:
         return steps >= (step_limit(self.trainer) or math.inf)
-
-    def _record(self, found: Mapping[str, float]) -> None:
-        score = self.validation_score(found["val_accuracy"], found["val_loss"])
-        self.history.append({"epoch": self.current_epoch + 1, **found, "val_score": score})
-        if self.best_epoch is self.history[-1]:
-            self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._changing().items()}
-
-    def _evaluate(self, metrics: MetricCollection, logits: Tensor, labels: Tensor) -> None:
-        logits, labels = unpadded(logits, labels)
-        metrics["loss"].update(self.task.losses(logits.float(), labels))
-        metrics["accuracy"].update(self.task.credit(logits, labels))
-
-    def _drained(self, metrics: MetricCollection, split: str) -> dict[str, float]:
-        found = {f"{split}_{name}": value for name, value in self._finite(metrics).items()}
-        metrics.reset()
-        return found
-
-    def _finite(self, metrics: MetricCollection) -> dict[str, float]:
-        found = {name: float(value) for name, value in metrics.compute().items()}
-        if not math.isfinite(found["loss"]):
-            raise PlantlitError(
-                f"The loss stopped being finite in epoch {self.current_epoch + 1}; lower the learning rate."
-            )
-        return found
 
 
 def _is_plain(value: Any) -> bool:

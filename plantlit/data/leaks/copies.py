@@ -4,7 +4,9 @@ Each thumbnail is resampled on rings around its centre, where a turn is a shift 
 spectra give candidates, their correlation gives the angle, and the aligned thumbnails must then agree in their detail.
 """
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import cv2
@@ -13,11 +15,14 @@ from numpy.typing import NDArray
 
 from plantlit.data.leaks.neighbours import nearest_pairs
 from plantlit.data.leaks.thumbnails import SIDE, Thumbnails
+from plantlit.data.photos.cache import Cache
 from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
 Floats = NDArray[np.floating[Any]]
 
+_MATCHER = 1
+"""Part of the cache's key. Raise it when the same thumbnails give other matches."""
 _RINGS, _SPOKES, _WAVES, _ANGLES = 10, 64, 13, 256
 _CANDIDATES = 6
 _RINGS_AGREE = 0.78
@@ -60,6 +65,14 @@ def find_matches(thumbnails: Thumbnails, among_first: int | None = None) -> list
             if agreement >= _SAME_SCENE:
                 found[pair] = found.get(pair, False) or (agreement >= _SAME_PICTURE and worst <= _WORST_PATCH)
     return [Match(*pair, confirmed) for pair, confirmed in sorted(found.items())]
+
+
+def remembered_matches(thumbnails: Thumbnails) -> list[Match]:
+    """`find_matches`, done once for the same thumbnails."""
+    cache, key = Cache("embeddings", "matches", _MATCHER), hashlib.sha256(thumbnails.tobytes()).hexdigest()
+    if (stored := cache.get(key)) is None:
+        cache.put(key, stored := json.dumps(list(map(astuple, find_matches(thumbnails)))).encode())
+    return [Match(*match) for match in json.loads(stored)]
 
 
 def same_colours(first: np.void, second: np.void) -> bool:

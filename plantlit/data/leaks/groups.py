@@ -21,8 +21,9 @@ from plantlit.progress import progress
 _Nearest = list[list[tuple[float, int]]]
 
 _ROUNDS = 6
+_FEW = 8
 _SURER = 0.1
-"""Added to the cosine across a given split, where a link costs a training photo and not only its place."""
+"""Added to the cosine where a link costs more: a training photo, across a given split, or a whole group's place."""
 _RETURNED = 2
 """A loose look-alike must have the photo among its own nearest two, or one typical photo would draw in many."""
 
@@ -90,12 +91,15 @@ class _Groups:
         named, span = len({a, b} & self._named), self._spans[a] | self._spans[b]
         limit = max(2, *(self._sizes[self.labels[index]] // 2 for index in (first, second)))
         if named == 2 or self.sets.subset_size(a) + self.sets.subset_size(b) > limit or (by_looks and len(span) > 1):
-            self.refused.add((min(first, second), max(first, second)))
+            self.refuse(first, second)
             return
         self.sets.merge(a, b)
         self._spans[self.sets[a]] = span
         if named:
             self._named.add(self.sets[a])
+
+    def refuse(self, first: int, second: int) -> None:
+        self.refused.add((min(first, second), max(first, second)))
 
     def names(self, digests: Sequence[str]) -> list[str]:
         """From content, so that the split doesn't depend on how files are named or listed.
@@ -144,6 +148,7 @@ def _link_repeat_shots(groups: _Groups, thumbnails: Thumbnails, embeddings: NDAr
 def _grow(groups: _Groups, members: list[int], units: torch.Tensor, repeats: Repeats, by_looks: bool) -> _Nearest:
     """Link the photos of one class to their nearest. Returns those that each had at the start."""
     asking, judged, answers = list(range(len(members))), set[tuple[int, int]](), list[_Nearest]()
+    place = {index: at for at, index in enumerate(members)}
     # The frames of a burst are each other's nearest, so those that found any ask again, beyond their new group.
     while asking and len(answers) < _ROUNDS:
         names = torch.tensor([groups.sets[index] for index in members])
@@ -156,8 +161,23 @@ def _grow(groups: _Groups, members: list[int], units: torch.Tensor, repeats: Rep
         before = [groups.sets.subset_size(index) for index in members]
         for first, second in sorted(pairs.keys() - judged, key=lambda pair: (-pairs[pair], pair)):
             across = by_looks and groups.sides[first] != groups.sides[second]
-            if not across and groups.may_link(first, second) and repeats(first, second, pairs[first, second]):
+            if across or not (groups.may_link(first, second) and repeats(first, second, pairs[first, second])):
+                continue
+            own, other = ([place[at] for at in groups.sets.subset(one) if at in place] for one in (first, second))
+            if not repeats(first, second, pairs[first, second] - _SURER) and _chained(units, own, other, repeats.sure):
+                for a, b in (units[own] @ units[other].T >= repeats.sure - 1e-6).nonzero().tolist():
+                    groups.refuse(members[own[a]], members[other[b]])
+            else:
                 groups.link(first, second, by_looks)
         judged |= pairs.keys()
         asking = [at for at, index in enumerate(members) if groups.sets.subset_size(index) > before[at]]
     return answers[0]
+
+
+def _chained(units: torch.Tensor, first: list[int], second: list[int], sure: float) -> bool:
+    """Whether two groups touch, but are on average no repeat shots of each other.
+
+    Joined, such groups would grow into long chains, and one new photo could move all of one to another side.
+    """
+    several = min(len(first), len(second)) > 1 and len(first) + len(second) > _FEW
+    return several and bool(units[first].mean(0) @ units[second].mean(0) < sure)

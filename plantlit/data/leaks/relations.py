@@ -34,12 +34,12 @@ class Repeats:
 
     def __init__(self, thumbnails: Thumbnails | None, sure: float) -> None:
         """From a cosine of `sure` they are; below it, their frames must overlap."""
-        self._sure = sure
+        self.sure = sure
         self._detail = None if thumbnails is None else lru_cache(1 << 14)(lambda at: _detail(thumbnails["grey"][at]))
 
     def __call__(self, first: int, second: int, cosine: float) -> bool:
-        if cosine >= self._sure or self._detail is None:
-            return cosine >= self._sure
+        if cosine >= self.sure or self._detail is None:
+            return cosine >= self.sure
         return _overlap(self._detail(min(first, second)), self._detail(max(first, second))) >= _OVERLAP
 
 

@@ -106,8 +106,17 @@ def test_repeat_shots_are_grouped_by_their_embeddings():
     assert len(set(groups)) == 50
 
 
+def test_a_photo_between_two_groups_of_look_alikes_moves_neither_and_nothing_leaks():
+    random = np.random.default_rng(0)
+    shots = random.normal(size=(50, 3000)).repeat(6, 0) + 0.3 * random.normal(size=(300, 3000))
+    before, after = grouped(shots), grouped(np.vstack([shots, shots[0] + shots[6] + 0.4 * random.normal(size=3000)]))
+    assert [photo.group for photo in after.photos[:300]] == [photo.group for photo in before.photos]
+    other = 6 * (after.photos[300].group == after.photos[0].group)
+    assert set(after.links) == {(photo.digest, after.photos[300].digest) for photo in after.photos[other : other + 6]}
+
+
 def test_a_chain_of_look_alikes_stops_at_half_its_class_and_the_links_that_are_cut_are_kept():
-    steps = np.random.default_rng(0).normal(size=(310, 600))
+    steps = np.random.default_rng(0).normal(size=(310, 3000))
     found = grouped(np.stack([steps[index : index + 10].sum(0) for index in range(300)]))
     groups = [photo.group for photo in found.photos]
     assert 75 < max(Counter(groups).values()) <= 150

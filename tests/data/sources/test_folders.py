@@ -48,6 +48,15 @@ def test_spellings_of_one_class_are_merged_and_noted(tmp_path):
     assert len(found.notes) == 2
 
 
+@pytest.mark.parametrize("stray", ["Rust.", "Rust,", "\x1b[31mRust\x1b[0m", "\u200eRust"])
+def test_a_stray_mark_makes_no_class(tmp_path, stray):
+    for number, name in enumerate(["Rust", "Rust", stray, "+", "++"]):
+        write(scene(number), tmp_path / "p" / f"{number}.jpg")
+        with open("t.csv", "a", encoding="utf-8") as table:
+            table.write(f'{number}.jpg,"{name}"\n')
+    assert DataModule("p", "t.csv").listing.classes == ["+", "++", "Rust"]
+
+
 def test_a_label_map_renames_merges_and_drops(tmp_path):
     found = listing(tmp_path, "a/1.jpg, b/1.jpg, c/1.jpg, d/1.jpg", label_map={"a": "x", "B": "c", "d": None})
     assert [photo.label for photo in found.photos] == ["x", "c", "c"]
