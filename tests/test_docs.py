@@ -49,6 +49,16 @@ def test_links_between_pages_lead_somewhere():
                 )
 
 
+def test_the_commands_for_several_labels_and_grades():
+    table = [(f"{n}.jpg", n % 2, n // 2 % 2, n % 3) for n in range(24)]
+    for number, (file, *_) in enumerate(table):
+        write(marked(number, [number]), Path("PHOTOS", file))
+    write_csv(Path("T.csv"), blocks("tasks.md", "csv")[0].split()[0].split(","), table)
+    for line in blocks("tasks.md", "sh")[0].splitlines():
+        cli(*shlex.split(line)[1:], *[*small(), "--xgboost", "false"] * (" fit " in line))
+    assert list(rows("labels.csv")[0])[4:8] == ["grade", "expected_grade", "p_miner", "p_rust"]
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_the_python_examples(tmp_path, capsys):
     scenes(tmp_path / "PHOTOS", count=5)
