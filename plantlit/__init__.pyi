@@ -13,6 +13,7 @@ from .data.photos.geometry import Geometry as Geometry
 from .data.sources.download import Download as Download
 from .data.synthetic import draw_leaves as draw_leaves
 from .errors import PlantlitError as PlantlitError
+from .evaluation.survey import Survey as Survey
 from .features.backbone import DEFAULT_BACKBONE as DEFAULT_BACKBONE
 from .features.backbone import Backbone as Backbone
 from .features.backbone import Frozen as Frozen
@@ -27,7 +28,9 @@ from .inference.predictor import Prediction as Prediction
 from .inference.predictor import Predictions as Predictions
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import load as load
+from .labelling.start import label as label
 from .run.model import save as save
+from .run.survey import survey as survey
 from .training.boosting import XGBoost as XGBoost
 from .training.datamodule import DataModule as DataModule
 from .training.held_out import fit_kernel as fit_kernel

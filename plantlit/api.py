@@ -12,7 +12,7 @@ from plantlit.run.folder import read_config
 from plantlit.run.host import contained
 from plantlit.run.results import AuditResult, Result
 from plantlit.run.resume import check_changes
-from plantlit.settings.job import Settings, resuming
+from plantlit.settings.job import Settings, resuming, updating
 from plantlit.settings.keywords import parse_keywords
 from plantlit.settings.parser import hardware
 
@@ -25,6 +25,7 @@ def fit(
     *,
     out: Place | None = None,
     resume: Place | None = None,
+    from_: Place | None = None,
     trust_config: bool = False,
     **settings: Any,
 ) -> Result | None:
@@ -34,14 +35,16 @@ def fit(
         root: A folder or an archive of photos.
         out: The run folder. By default, a new one under `runs/`.
         resume: A stopped run to go on with.
-        trust_config: On resuming someone else's run, let it import any class.
+        from_: A finished run to update: its photos and settings, with these.
+        trust_config: On resuming or updating someone else's run, let it import any class.
         settings: Any of `plantlit fit`, such as `labels="a.csv"`, `model="finetune"`, `max_epochs=5` or `folds=5`.
             `data` and `model` take a name, a class, an object or a mapping; `config` a file or a mapping; and
             `trainer` a mapping.
     """
     parser, run = Settings.of("fit"), None if resume is None else Path(resume)
+    settings |= {"from": earlier} if (earlier := from_ or settings.get("from")) else {}
     with contained():
-        with resuming(run, trust_config) as saved:
+        with updating(Path(earlier), trust_config) if earlier and not run else resuming(run, trust_config) as saved:
             config, objects = parse_keywords(parser, [_ONE_DEVICE, *saved], _with(settings, root, out))
             job = parser.job(config, objects)
         if run is None:

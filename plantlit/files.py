@@ -78,10 +78,8 @@ def check_outputs(names: Iterable[str | None], endings: Sequence[str], overwrite
         raise PlantlitError("Two of the outputs name the same file; give each its own.")
     for target in targets:
         if target.suffix and target.suffix.lower() not in endings:
-            kind = endings[0][1:].upper()
-            raise PlantlitError(
-                f"{target} would hold {kind}, and nothing else is written; end its name in {endings[0]}."
-            )
+            choices = " or ".join(ending for ending in endings if ending != ".txt")
+            raise PlantlitError(f"{target} would be named for another format than it holds; end its name in {choices}.")
         if target.exists() and not target.is_file():
             raise PlantlitError(f"{target} is no plain file; name a file to write.")
         if target.exists() and target.stat().st_size and not overwrite:

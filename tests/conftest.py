@@ -1,9 +1,11 @@
 import os
+import shutil
 from functools import cache
 
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 from tests.support import REPOSITORY, cli, scenes, small
 
@@ -68,6 +70,18 @@ def real_photos():
         return folder
 
     return find
+
+
+@pytest.fixture
+def page():
+    """In a real browser. An error in a script fails the test."""
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on the PATH")
+    with sync_playwright() as playwright:
+        tab, errors = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(), []
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+    assert not errors
 
 
 @pytest.fixture

@@ -102,6 +102,11 @@ def marked(kind, seed, size=(96, 72)):
     return Image.fromarray((grey - grey.mean() + colour).clip(0, 255).astype(np.uint8))
 
 
+def tinted(picture):
+    """As in another light."""
+    return Image.fromarray((np.asarray(picture) * (1.6, 0.8, 0.4)).clip(0, 255).astype(np.uint8))
+
+
 def scenes(folder, classes=CLASSES, count=15, seed=0):
     """Class folders that are easy to learn, but only by shape or texture."""
     for kind, name in enumerate(classes):

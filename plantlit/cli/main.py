@@ -14,13 +14,14 @@ from plantlit.errors import PlantlitError
 from plantlit.machine import keep_freed_memory
 
 COMMANDS = {
+    "label": "Label or correct photos on a local page, starting with those that a model would learn most from.",
     "fit": "Train a model on labelled photos, test it, and write a run folder.",
     "tune": "Search a method's settings on validation, and fit the best.",
     "test": "Score a model on other labelled photos.",
     "predict": "Classify photos.",
     "explain": "Draw where in each photo a model saw its evidence.",
     "audit": "Look for copies, leaks, wrong labels and shortcuts in a set of photos.",
-    "compare": "Set runs side by side.",
+    "compare": "Set runs side by side, on their own test photos or on others.",
     "export": "Write a model as one ONNX file.",
     "plugins": "List the data modules, methods, networks and callbacks that are installed.",
     "new-crop": "Write a plugin package for a new crop.",

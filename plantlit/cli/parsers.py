@@ -25,7 +25,7 @@ def parser_for(command: str) -> Parser:
 def job_parser(command: "Command") -> "Settings":
     from plantlit.settings.job import Settings  # It imports Lightning.
 
-    if command in ("test", "audit"):
+    if command in ("test", "audit", "compare"):
         return Settings.of(command, description=f"{COMMANDS[command]} See --data.help photos.")
     usage = "%(prog)s [--config FILE] [--data.root PHOTOS] [--model NAME] [--out RUN] [options]"
     return Settings.of(command, usage=usage, description=COMMANDS[command] + _PLUGINS)

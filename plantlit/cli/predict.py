@@ -1,8 +1,9 @@
 """`plantlit predict`"""
 
 import logging
+import os
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -13,11 +14,9 @@ import torch
 from plantlit import distributed
 from plantlit.cli.parsers import parser_for
 from plantlit.errors import PlantlitError
-from plantlit.evaluation import summary
 from plantlit.files import check_outputs, stream_csv, write_csv
-from plantlit.inference.predictor import Predictor, columns, unfamiliar_warning
+from plantlit.inference.predictor import Prediction, Predictor, columns, elsewhere_warning, unfamiliar_warning
 from plantlit.inference.saved import load_model
-from plantlit.progress import progress
 from plantlit.settings.parser import add_hardware, add_overwrite, add_run, hardware
 
 
@@ -26,40 +25,59 @@ def main(arguments: list[str]) -> None:
     add_run(parser)
     parser.add_argument("photos", nargs="+", help="Photos, or folders to look through.")
     parser.add_argument("--out", type=str | None, help="A CSV file. By default, standard output.")
-    parser.add_argument("--summary", type=str | None, help="A CSV file for the class shares and rates of each folder.")
+    summary = "A .csv, .html or .geojson file for each folder's estimated shares and rates."
+    parser.add_argument("--summary", type=str | None, help=summary)
+    checked = "A table of true labels for a random sample of the photos, to correct the summary by."
+    parser.add_argument("--checked", type=str | None, help=checked)
     add_overwrite(parser)
     add_hardware(parser)
     config = parser.parse_args(arguments)
-    model = load_model(config.run)
-    header, tally = columns(model.card.task), summary.Summary(model.card)
-    check_outputs([config.out, config.summary], (".csv", ".txt"), config.overwrite)
+    if config.checked and not config.summary:
+        raise PlantlitError("--checked corrects the summary; name a file for that with --summary.")
+    model, kept, statuses = load_model(config.run), list[Prediction](), Counter[str]()
+    check_outputs([config.out], (".csv", ".txt"), config.overwrite)
+    if config.summary:
+        from plantlit.pages.survey import ENDINGS, write_survey  # These are slow to import.
+        from plantlit.run.survey import read_checked, surveyed
+
+        check_outputs([config.out, config.summary], ENDINGS, config.overwrite)
+        if config.checked and Path(config.checked).resolve() in {
+            Path(n).resolve() for n in (config.out, config.summary) if n
+        }:
+            raise PlantlitError(f"{config.checked} holds the checked labels; write to another file.")
+        truth = read_checked(config.run, model.card, config.photos, Path(config.checked)) if config.checked else {}
 
     with _device(hardware(config)) as device:
-        stream = Predictor(model, device).stream(config.photos, distributed.TOGETHER)
+        stream = Predictor(model, device).stream(config.photos, distributed.TOGETHER, shown=True)
         if distributed.rank():
             deque(stream, maxlen=0)
             return
+        away = Counter[Path]()
 
         def rows() -> Iterator[list[object]]:
-            for prediction in progress(stream, "Predicting"):
-                tally.add(prediction)
+            for prediction in stream:
+                statuses[prediction.status] += 1
+                away.update([Path(prediction.path).parent] * prediction.elsewhere)
+                kept.extend([prediction] * bool(config.summary))
                 if prediction.reason:
                     print(f"{prediction.path} is unreadable: {prediction.reason}.", file=sys.stderr)
                 yield list(prediction.cells(model.card.task).values())
 
         if config.out:
-            write_csv(Path(config.out), header, rows())
+            write_csv(Path(config.out), columns(model.card.task), rows())
         else:
-            stream_csv(sys.stdout, header, rows())
-    if config.summary:
-        write_csv(Path(config.summary), summary.COLUMNS, tally.rows())
-    statuses = tally.statuses
+            stream_csv(sys.stdout, columns(model.card.task), rows())
+    place = away and os.path.commonpath([folder.absolute() for folder in away])
     lines = [
         ", ".join(f"{count} {status}" for status, count in statuses.most_common()),
         unfamiliar_warning(statuses["unfamiliar"], statuses.total()),
+        elsewhere_warning(away.total(), statuses.total(), config.run, place),
         statuses["ok"] and model.card.decision.promise,
         model.card.crop.synthetic and "This model learnt from synthetic pictures: it knows no real crop.",
     ]
+    if config.summary:
+        write_survey(survey := surveyed(model.card, kept, truth), Path(config.summary))
+        lines += survey.notes
     print(*filter(None, lines), sep="\n", file=sys.stderr)
     if statuses["unreadable"] == statuses.total():
         raise PlantlitError("None of the photos can be read.")

@@ -12,7 +12,7 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 Box = tuple[int, int, int, int]
 Kind = Literal["single_label", "multilabel", "ordinal"]
 
-JOINT = "|"
+JOINT, CHOSEN_BY = "|", "chosen_by"
 NO_FILE, NO_LABEL, SEVERAL = "no such file", "no label", "several labels"
 _BOXED = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
 
@@ -50,6 +50,15 @@ class Photo:
     """Whether `label` is a list, joined by `|`. It may be empty."""
     grade: str | None = None
     """Beside the label."""
+    chosen_by: str = ""
+    """How it came to be labelled, as `plantlit label` writes it."""
+    source: int = 0
+    """0 for the photos of a first fit, and one more for those of each update."""
+
+    @property
+    def chosen(self) -> bool:
+        """Whether a model picked it, and a person saw its guess: then it is no fair test."""
+        return self.chosen_by in ("model", "grid", "audit")
 
     @property
     def labels(self) -> list[str]:

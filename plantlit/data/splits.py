@@ -23,7 +23,7 @@ def sides(photos: Sequence[Photo], val: float, test: float, seed: int) -> dict[s
     That keeps the order of the lots, so a new photo moves only a neighbour of a line.
     """
     held = _held(photos)
-    lots = {group: _lot(seed, group) for group in held}
+    lots = {group: lot(seed, group) for group in held}
     of_class = defaultdict(list)
     for group, counts in held.items():
         for label in counts:
@@ -60,7 +60,7 @@ def deal(photos: Sequence[Photo], parts: int, seed: int) -> dict[str, int]:
     """Give each group one of some equal parts, for cross-validation: the one that most lacks its classes."""
     held, have, dealt = _held(photos), [Counter[str]() for _ in range(parts)], {}
     totals = Counter(name for photo in photos for name in photo.strata)
-    for group in sorted(held, key=lambda group: (-held[group].total(), _lot(seed, group))):
+    for group in sorted(held, key=lambda group: (-held[group].total(), lot(seed, group))):
         crowding = [sum(n * has[label] / totals[label] for label, n in held[group].items()) for has in have]
         dealt[group] = part = min(range(parts), key=lambda part: (crowding[part], have[part].total()))
         have[part].update(held[group])
@@ -76,7 +76,7 @@ def _held(photos: Sequence[Photo]) -> Mapping[str, Counter[str]]:
     return held
 
 
-def _lot(seed: int, group: str) -> float:
+def lot(seed: int, group: str) -> float:
     return int.from_bytes(hashlib.sha256(f"{seed} {class_key(group)}".encode(errors="replace")).digest()[:6]) / 2**48
 
 
@@ -144,6 +144,8 @@ def check_split(dataset: Dataset) -> Dataset:
         notes.append(f"Trained on but unscored, with no photo in the test split: {some(missing, 20)}.")
     if missing := sorted(trained - validated):
         notes.append(f"No validation photo shows {some(missing, 20)}.")
+    if chosen := sum(photo.chosen for photo in dataset.part("test")):
+        notes.append(f"A model chose {chosen} of the test photos for labelling, so they aren't a fair test.")
     return dataset.noting(*notes)
 
 

@@ -1,8 +1,11 @@
 """What is settled on validation once the weights are fixed: the head, the temperature, and the thresholds."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -114,6 +117,17 @@ def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> tupl
         caution.max_error,
         len(targets) / len({photo.group for photo in evidence.photos}),
     )
-    return task, Decision(
+    decision = Decision(
         head, temperature, confidence, distance, caution.max_error, max(caution.max_error, supported), limit
     )
+    usual_distance = min(distance, float(evidence.distances.quantile(0.9, interpolation="higher")))
+    familiar = (evidence.distances <= distance).tolist()
+    answers = list(compress(zip(evidence.photos, task.described(probabilities), strict=True), familiar))
+    return task, replace(decision, usual_distance=usual_distance, confusions=_confusions(answers))
+
+
+def _confusions(answers: Sequence[tuple[Photo, dict[str, Any]]]) -> list[list[tuple[str, str, float]]]:
+    worth = len({photo.group for photo, _ in answers}) / len(answers)
+    fields = (field for field in ("label", "grade") if field in answers[0][1])
+    counts = (Counter((getattr(photo, field), said[field]) for photo, said in answers) for field in fields)
+    return [[(*pair, round(worth * count, 3)) for pair, count in sorted(own.items())] for own in counts]

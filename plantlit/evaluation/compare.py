@@ -12,6 +12,7 @@ from plantlit.errors import PlantlitError
 from plantlit.evaluation.metrics import sign_test
 from plantlit.files import read_json
 from plantlit.inference.predictor import load
+from plantlit.inference.saved import model_folder
 from plantlit.tasks.task import Scores
 
 COLUMNS = (
@@ -70,7 +71,7 @@ def _row(run: Run, first: Run) -> list[object]:
         outcomes = [(run.right[photo], first.right[photo]) for photo in run.right]
         p_value = sign_test(outcomes.count((True, False)), outcomes.count((False, True)))
     shares = [
-        run.metrics["val"]["accuracy"],
+        run.metrics.get("val", {}).get("accuracy"),
         test["accuracy"],
         *test.get("accuracy_interval", (None, None)),
         test["macro_f1"],
@@ -79,7 +80,7 @@ def _row(run: Run, first: Run) -> list[object]:
         str(run.folder),
         run.metrics["recipe"]["method"],
         *(None if share is None else round(share, 4) for share in shares),
-        round(sum(file.stat().st_size for file in (run.folder / "model").iterdir()) / 1e6, 1),
+        round(sum(file.stat().st_size for file in model_folder(run.folder).iterdir()) / 1e6, 1),
         round(_photos_per_second(run.folder)),
         None if p_value is None else round(p_value, 4),
     ]
@@ -94,7 +95,7 @@ def cautions(runs: Sequence[Run]) -> list[str]:
     notes += [
         f"{run.folder} has a random split, so its score may be inflated."
         for run in runs
-        if run.metrics["recipe"]["split"] == "random"
+        if run.metrics["recipe"].get("split") == "random"
     ]
     return notes + [f"{run.folder} learnt from synthetic pictures." for run in runs if run.metrics["synthetic"]]
 

@@ -19,7 +19,7 @@ from plantlit.evaluation.metrics import Floats, Indices
 from plantlit.features.rows import Rows, blocks
 from plantlit.files import write_csv
 from plantlit.inference.model import STATUSES, Model
-from plantlit.inference.predictor import Prediction, columns, predictions
+from plantlit.inference.predictor import Prediction, columns, placed, predictions
 from plantlit.tasks.causes import cause_scores
 from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.task import Scores, Task
@@ -35,7 +35,7 @@ class Answers:
 
     @classmethod
     def of(cls, model: Model, photos: Sequence[Photo], embeddings: Rows) -> "Answers":
-        return cls(model.card.task, photos, predictions(model, [photo.path for photo in photos], embeddings))
+        return cls(model.card.task, photos, placed(predictions(model, [photo.path for photo in photos], embeddings)))
 
     @cached_property
     def true(self) -> Indices:
@@ -68,6 +68,7 @@ class Answers:
             "photos": len({photo.file for photo in self.photos}),
             "boxes": any(photo.box for photo in self.photos),
             "groups": len(names),
+            "elsewhere": sum(prediction.elsewhere for prediction in self.predictions),
             "calibration_error": metrics.calibration_error(self.confidence, self.right),
             "per_status": {status: _tally(self.right[statuses == status]) for status in STATUSES},
         }

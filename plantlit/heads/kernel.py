@@ -87,6 +87,11 @@ class KernelNetwork(Network):
         return self.head(embeddings)  # type: ignore[no-any-return]
 
 
+def rough_logits(scores: Tensor) -> Tensor:
+    """From raw scores, uncalibrated: good enough to tell the answer, and which answers are close calls."""
+    return 10 * (scores - 0.5)
+
+
 def _likeness(gaps: Tensor) -> Tensor:
     return (-_SHARPNESS * gaps).exp()
 
@@ -108,13 +113,17 @@ def solve_kernel(
     among: Tensor | None = None,
     strengths: Sequence[float] = (STRENGTH,),
     most: int = REFERENCES,
+    strata: Tensor | None = None,
+    known: Tensor | None = None,
 ) -> Kernel:
     """Fitted to the rows at the places `among`, and not calibrated. Each strength's scores come side by side.
 
-    Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method).
+    Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method), which
+    are taken from the `strata` in turn. With scores that are `known` already, it learns what to add to them.
     """
     among = torch.arange(len(rows)) if among is None else among
-    wanted, kept = task.dense(targets[among]), in_turns(task.strata(targets[among]), most)
+    wanted = task.dense(targets[among]) - (0 if known is None else known[among])
+    kept = in_turns(task.strata(targets[among]) if strata is None else strata[among], most)
     prior, sample = wanted.mean(0), torch.cat([block.half() for block in blocks(rows, among[kept])])
     centre, spread, means = contrasts(sample, members := task.members(targets[among][kept]))
     # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.

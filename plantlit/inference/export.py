@@ -74,7 +74,7 @@ class _AroundGraphs(nn.Module):
     def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
         ready, pixels = iter(outputs), pixels.permute(0, 3, 1, 2)
         parts = [next(ready) if given else part(pixels) for part, given in zip(self.parts, self.given, strict=True)]
-        probabilities, status = self.model.judge(torch.cat(parts, 1))
+        probabilities, status, _ = self.model.judge(torch.cat(parts, 1))
         first, *others = self.model.card.task.outputs(probabilities).values()
         return first, status, *others
 

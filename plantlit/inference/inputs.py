@@ -18,6 +18,11 @@ Photos = One | Iterable[One]
 
 def named_photos(photos: Photos) -> Iterator[tuple[str, Source]]:
     """Each photo with its path, or else with its place among those given. A list's paths are checked at the start."""
+    return (pair for _, pair in in_lots(photos))
+
+
+def in_lots(photos: Photos) -> Iterator[tuple[int | str, tuple[str, Source]]]:
+    """As `named_photos`, each with its lot: the number of a folder that was given, or `files`, or `memory`."""
     if hasattr(photos, "__array__") and not isinstance(photos, Image.Image):
         photos = np.asarray(photos)
         alone = photos.ndim in (2, 3)
@@ -26,8 +31,12 @@ def named_photos(photos: Photos) -> Iterator[tuple[str, Source]]:
             photos, Iterable
         )
     given: Any = [photos] if alone else photos
-    found = (_expanded(number, photo) for number, photo in enumerate(given))
-    return (pair for pairs in (list(found) if isinstance(given, list | tuple) else found) for pair in pairs)
+    found = ((_lot(number, photo), _expanded(number, photo)) for number, photo in enumerate(given))
+    return ((lot, pair) for lot, pairs in (list(found) if isinstance(given, list | tuple) else found) for pair in pairs)
+
+
+def _lot(number: int, photo: Any) -> int | str:
+    return (number if os.path.isdir(photo) else "files") if isinstance(photo, str | os.PathLike) else "memory"
 
 
 def photo_files(paths: Photos) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """A finished classifier: the network, its trees, its calibration, and its sense of what it doesn't know."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -21,6 +21,8 @@ from plantlit.tasks.task import Task
 Head = Literal["network", "xgboost", "sum"]
 Status = Literal["ok", "uncertain", "unfamiliar", "unreadable"]
 STATUSES: tuple[Status, ...] = ("ok", "uncertain", "unfamiliar")
+_USUAL = 0.91
+"""Format 1 has no usual distance. On four crops it is this share of the most."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class Decision:
     most_strangeness: float | None = None
     learnt_validation: bool = False
     """Whether the head learnt from the validation photos too. Then all this was settled by cross-validation."""
+    usual_distance: float | None = None
+    """Nine in ten held-out photos lay nearer than this."""
+    confusions: Sequence[Sequence[tuple[str, str, float]]] = ()
+    """For each part of the task: a true answer, the model's, and how many independent held-out photos had both."""
 
     @property
     def promise(self) -> str:
@@ -139,8 +145,8 @@ class Model(nn.Module):
         """The kernel's raw scores, and each photo's distance from the nearest that it keeps."""
         return self._kernel.look(embeddings[:, -self.watcher.width :] if self.watcher else embeddings)
 
-    def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
-        """Calibrated probabilities, and each photo's index into `STATUSES`."""
+    def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Calibrated probabilities, each photo's index into `STATUSES`, and whether it lies further than is usual."""
         decision, task, (scores, distances) = self.card.decision, self.card.task, self.look(embeddings)
         at_hand = self.familiarity is None and decision.head == "network"
         logits = self._kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)
@@ -148,4 +154,5 @@ class Model(nn.Module):
         uncertain = task.confidence(probabilities) < decision.least_confidence
         if decision.most_strangeness is not None:
             uncertain = uncertain | (strangeness(task, probabilities, scores, distances) > decision.most_strangeness)
-        return probabilities, torch.where(distances > decision.most_distance, 2, uncertain.long())
+        far = distances > (decision.usual_distance or _USUAL * decision.most_distance)
+        return probabilities, torch.where(distances > decision.most_distance, 2, uncertain.long()), far

@@ -1,8 +1,10 @@
 """Predicting from photos."""
 
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, tee
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,16 +14,18 @@ from plantlit.data.photos.decode import Source, UnreadableError
 from plantlit.data.photos.geometry import Pixels
 from plantlit.features.network import Network
 from plantlit.features.rows import Rows, blocks
-from plantlit.inference.inputs import Photos, named_photos
+from plantlit.inference.elsewhere import Folders
+from plantlit.inference.inputs import Photos, in_lots
 from plantlit.inference.model import STATUSES, Model, Status
 from plantlit.inference.saved import load_model
 from plantlit.machine import ALONE, Workers, chunks
+from plantlit.progress import progress
 from plantlit.tasks.task import Task
 
 if TYPE_CHECKING:
     import pandas
 
-_JUDGED_AT_ONCE = 64
+_JUDGED_AT_ONCE, _PLACED_AT_ONCE = 64, 5000
 _MANY_UNFAMILIAR = 0.1
 
 
@@ -39,6 +43,10 @@ class Prediction:
     """Beside the label."""
     expected_grade: float | None = None
     grade_probabilities: dict[str, float] = field(default_factory=dict)
+    far: bool = False
+    """Whether it lies further from the learnt photos than nine in ten photos from home do."""
+    elsewhere: bool = False
+    """Whether its folder as a whole comes from elsewhere. Then it isn't `ok`."""
 
     def cells(self, task: Task) -> dict[str, object]:
         """By column."""
@@ -67,10 +75,33 @@ def predictions(model: Model, paths: Iterable[str], embeddings: Rows) -> list[Pr
     task, found, names = model.card.task, list[Prediction](), iter(paths)
     for block in blocks(embeddings):
         with torch.no_grad():
-            shares, statuses = model.judge(block.to(model.device))
-        for fields, status in zip(task.described(shares), statuses.tolist(), strict=True):
-            found.append(Prediction(next(names), status=STATUSES[status], **fields))
+            shares, statuses, far = model.judge(block.to(model.device))
+        for fields, status, is_far in zip(task.described(shares), statuses.tolist(), far.tolist(), strict=True):
+            found.append(Prediction(next(names), status=STATUSES[status], far=is_far, **fields))
     return found
+
+
+def placed(found: Sequence[Prediction], folders: Folders | None = None) -> list[Prediction]:
+    """With no photo `ok` in a folder that comes from elsewhere."""
+    away = iter((folders or Folders()).elsewhere([(one.path, one.far) for one in found if one.label is not None]))
+    return [
+        replace(one, elsewhere=True, status="uncertain" if one.status == "ok" else one.status)
+        if one.label is not None and next(away)
+        else one
+        for one in found
+    ]
+
+
+def elsewhere_warning(away: int, total: int, run: object = "RUN", photos: object = "PHOTOS") -> str | None:
+    if not away:
+        return None
+    run, photos = shlex.quote(str(run)), shlex.quote(str(photos))
+    return (
+        f"{away} of {total} photos are in folders that come from elsewhere (another farm, season or camera). The model "
+        "is often wrong there, and can't tell where, so none of them is `ok`. A few labels teach it the place:\n"
+        f"  plantlit label {photos} --run {run} --out new-labels.csv\n"
+        f"  plantlit fit --from {run} --data.root {photos} --data.labels new-labels.csv"
+    )
 
 
 def unfamiliar_warning(unfamiliar: int, total: int) -> str | None:
@@ -92,9 +123,18 @@ class Predictor:
         """One prediction for each photo, in order: a file, those below a folder, bytes, a PIL image or an array."""
         return Predictions(self.stream(paths), self.model.card.task)
 
-    def stream(self, paths: Photos, workers: Workers = ALONE) -> Iterator[Prediction]:
-        """As `predict`, in constant memory."""
-        return workers.spread(self._predict, named_photos(paths))
+    def stream(self, paths: Photos, workers: Workers = ALONE, shown: bool = False) -> Iterator[Prediction]:
+        """As `predict`, in constant memory. A status waits for its folder, or for 5,000 photos of it."""
+        lots, photos = tee(in_lots(paths))
+        found: Iterable[Prediction] = workers.spread(self._predict, (photo for _, photo in photos))
+        pairs = zip(progress(found, "Predicting") if shown else found, lots, strict=True)
+        return (
+            prediction
+            for lot, own in groupby(pairs, lambda pair: pair[1][0])
+            for folders in [Folders()]
+            for part in chunks((found for found, _ in own), _JUDGED_AT_ONCE if lot == "memory" else _PLACED_AT_ONCE)
+            for prediction in placed(part, folders)
+        )
 
     def _predict(self, photos: Iterable[tuple[str, Source]]) -> Iterator[Prediction]:
         reasons: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """The files by which `test` knows the photos that a model learnt from."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,12 @@ def load_seen(run: str | Path) -> Learnt:
         return Learnt.from_arrays(saved, thumbnails)
     except (OSError, ValueError, KeyError, SafetensorError) as error:
         raise damaged(folder, error) from error
+
+
+def learnt_digests(run: str | os.PathLike[str]) -> set[str]:
+    """Of the files that a model learnt from. None are known if it was shared without them."""
+    folder = model_folder(run)
+    return {digest.tobytes().hex() for digest in load_seen(folder).digests} if (folder / SEEN).is_file() else set()
 
 
 def _from_format_1(content: np.ndarray) -> Thumbnails:

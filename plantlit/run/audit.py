@@ -19,7 +19,8 @@ from plantlit.features.backbone import DEFAULT_BACKBONE
 from plantlit.features.engine import Engine
 from plantlit.features.record import Features
 from plantlit.features.store import EmbeddingStore
-from plantlit.files import write_csv
+from plantlit.files import write_csv, write_json
+from plantlit.labelling.suspects import SUSPECTS, handed_on
 from plantlit.machine import threaded
 from plantlit.pages import figures
 from plantlit.pages.render import write_page
@@ -78,6 +79,7 @@ def audit(data: DataModule, out: Path | None) -> AuditResult:
     with locked(folder):
         check_unused(folder)
         write_csv(folder / "findings.csv", [field.name for field in fields(Finding)], map(astuple, findings))
+        write_json(folder / SUSPECTS, handed_on(found.readable, by_kind["conflict"], mislabels))
         write_page(
             "audit.html",
             folder / "audit.html",

@@ -1,5 +1,6 @@
 """Cross-validation: each fold is a whole fit, scored on the photos that it held out."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -24,9 +25,14 @@ def plan_folds(job: Job) -> dict[str, Dataset]:
 
 
 def cross_validate(job: Job, folder: Path) -> None:
+    fit_folds(job, list(plan_folds(job).values()), partial(_file, folder))
+
+
+def fit_folds(job: Job, datasets: Sequence[Dataset], file_of: Callable[[int], Path]) -> None:
+    """Writes each fold's predictions for its test photos to its file, unless they are there."""
     whole = job.data.feed
-    for number, dataset in enumerate(progress(plan_folds(job).values(), "Cross-validating", unit="fold")):
-        if TOGETHER.once(partial(_done, folder, number, dataset)):
+    for number, dataset in enumerate(progress(datasets, "Cross-validating", unit="fold")):
+        if TOGETHER.once(partial(_done, file_of(number), dataset)):
             continue
         data, method = job.data.serving(dataset, whole.input, whole.store, whole.seed, whole.task), job.method.rebuilt()
         train(job, method, data, None)
@@ -34,7 +40,7 @@ def cross_validate(job: Job, folder: Path) -> None:
         if rank() == 0:
             (model, _), held_out = calibrated(method, data, job.caution), dataset.part("test")
             answers = Answers.of(model, held_out, whole.store.embed(model.card.features, held_out, model.parts))
-            write_json(_file(folder, number), [asdict(prediction) for prediction in answers.predictions])
+            write_json(file_of(number), [asdict(prediction) for prediction in answers.predictions])
 
 
 def score_folds(job: Job, folder: Path) -> Scores:
@@ -42,7 +48,7 @@ def score_folds(job: Job, folder: Path) -> Scores:
     task, crop, each = job.data.task, job.data.crop, {}
     by_path = {photo.path: photo for photo in job.data.manifest.photos}
     for number, name in enumerate(plan_folds(job)):
-        held_out = _predictions(folder, number)
+        held_out = read_predictions(_file(folder, number))
         each[name] = Answers(task, [by_path[prediction.path] for prediction in held_out], held_out)
     photos = [photo for answers in each.values() for photo in answers.photos]
     pooled = Answers(task, photos, [prediction for answers in each.values() for prediction in answers.predictions])
@@ -56,14 +62,14 @@ def score_folds(job: Job, folder: Path) -> Scores:
     return found
 
 
-def _done(folder: Path, number: int, fold: Dataset) -> bool:
+def _done(file: Path, fold: Dataset) -> bool:
     """A run of format 1 dealt its folds otherwise."""
-    held_out = _predictions(folder, number) if _file(folder, number).is_file() else []
+    held_out = read_predictions(file) if file.is_file() else []
     return [prediction.path for prediction in held_out] == [photo.path for photo in fold.part("test")]
 
 
-def _predictions(folder: Path, number: int) -> list[Prediction]:
-    return [Prediction(**row) for row in read_json(_file(folder, number))]
+def read_predictions(file: Path) -> list[Prediction]:
+    return [Prediction(**row) for row in read_json(file)]
 
 
 def _file(folder: Path, number: int) -> Path:

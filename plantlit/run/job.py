@@ -15,6 +15,7 @@ from plantlit.features.engine import Engine
 from plantlit.features.network import Network
 from plantlit.features.store import EmbeddingStore
 from plantlit.features.weights import Uninitialised
+from plantlit.run.update import Update
 from plantlit.tasks.kinds import task_of
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
@@ -33,6 +34,12 @@ class Job:
     folds: int | Literal["group"] | None
     caution: Caution
     refit: bool
+    update: Update | None = None
+
+    @property
+    def photos(self) -> DataModule | Update:
+        """What lists them, and divides them."""
+        return self.update or self.data
 
     @property
     def name(self) -> str:
@@ -54,12 +61,12 @@ class Job:
                 raise PlantlitError(
                     f"--trainer.{name} can't be 0: the weights are chosen on validation, after training."
                 )
-        check_classes(data.listing)
+        check_classes(self.photos.listing)
         wanted = data.overridden(self.method.input)
         Augmenter(wanted.augmentation, wanted.geometry.size)
         if not self.method.learning_rate > 0:
             raise PlantlitError(f"The learning rate must be above 0, not {self.method.learning_rate}.")
-        size, task = wanted.geometry.size, task_of(data.listing)
+        size, task = wanted.geometry.size, task_of(self.photos.listing)
         pixels = (torch.arange(3 * size * size) % 251).byte().view(1, 3, size, size)
         try:
             with Uninitialised():

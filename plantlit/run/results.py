@@ -12,7 +12,7 @@ from plantlit.evaluation.audit import Finding
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import read_json, write_json
 from plantlit.inference.model import Model
-from plantlit.inference.predictor import unfamiliar_warning
+from plantlit.inference.predictor import elsewhere_warning, unfamiliar_warning
 from plantlit.pages.render import accuracy_word, interval_words, measures, percent, scored_classes
 from plantlit.pages.report import write_report
 from plantlit.tasks.task import Scores
@@ -70,7 +70,9 @@ def _cautions(model: Model, metrics: Scores) -> list[str]:
         notes.append("The model learnt from synthetic pictures: its score says nothing about real crops.")
     if not test["n"]:
         notes.append("There are no test photos. Validation chose the model, so its score is too high.")
-    elif warning := unfamiliar_warning(test["per_status"]["unfamiliar"]["n"], test["n"]):
+    elif warning := elsewhere_warning(test["elsewhere"], test["n"]) or unfamiliar_warning(
+        test["per_status"]["unfamiliar"]["n"], test["n"]
+    ):
         notes.append(warning)
     if test["n"] > 0 and test["photos"] < _FEW:
         notes.append(f"Only {test['photos']} test photos: go by the interval, not by the single figure.")
@@ -143,6 +145,9 @@ def _summary(folder: Path, metrics: Scores) -> str:
     lines += [f"{measure.name}: {measure}" for measure in measures(scores)]
     if weakest := weakest_class(scores):
         lines.append("Weakest class: {} ({recall:.1%} of {n} recognised)".format(weakest[0], **weakest[1]))
+    for row in metrics.get("update", {}).get("rows", ()):
+        before, after = (percent(row[when]["accuracy"]) for when in ("before", "after"))
+        lines.append(f"{row['photos']} ({row['n']}): {before} before the update, {after} after")
     if cv := metrics.get("cv"):
         spread = f"{percent(cv['accuracy_mean'])} ± {percent(cv['accuracy_std'])}"
         lines.append(f"Cross-validation: {spread} over {len(cv['folds'])} folds")

@@ -15,6 +15,7 @@ from plantlit.files import read_json, write_json, write_text
 from plantlit.inference.predictor import Prediction
 from plantlit.inference.saved import load_model
 from plantlit.pages.card import CARD, model_card
+from plantlit.run.before_and_after import before_and_after, cross_validate_new
 from plantlit.run.devices import leave
 from plantlit.run.folder import read_config, write_config
 from plantlit.run.folds import cross_validate, plan_folds, score_folds
@@ -62,9 +63,9 @@ def run_stages(stages: Iterable[Stage], run: Run) -> Path | None:
 def _split(run: Run) -> Run:
     """Split the photos, or take the split that this run made before it was stopped."""
     job, folder = run.job, run.folder
-    hashed = with_digests(job.data.listing, TOGETHER)
+    hashed = with_digests(job.photos.listing, TOGETHER)
     recorded = TOGETHER.once(lambda: recorded_photos(folder, hashed))
-    dataset = recorded or job.data.divided(hashed, run.store, job.seed, TOGETHER)
+    dataset = recorded or job.photos.divided(hashed, run.store, job.seed, TOGETHER)
     job = replace(job, data=job.data.serving(dataset, job.method.input, run.store, job.seed))
     plan_folds(job)
     if rank() == 0 and not recorded:
@@ -101,6 +102,8 @@ def _save(run: Run) -> None:
     write_json(folder / "checkpoints" / "history.json", job.method.history)
     answers = [asdict(prediction) for prediction in validation.answers.predictions]
     write_json(folder / _VALIDATION, {"answers": answers, "heads": validation.heads, "members": validation.members})
+    if job.update:  # Labels that the earlier fit renamed are still renamed.
+        model.card = replace(model.card, label_map={**job.update.model.card.label_map, **model.card.label_map})
     write_model(model, validation, job.data, folder / "model", folder)
 
 
@@ -120,6 +123,8 @@ def _report(run: Run) -> None:
             parts[split] = scored(model, photos, store.embed(model.card.features, photos, model.parts))
     metrics = score_model(model, parts) | ({"cv": score_folds(job, folder)} if job.folds else {})
     metrics |= {"history": read_json(folder / "checkpoints" / "history.json"), "recipe": _recipe(job)}
+    if job.update:
+        metrics["update"] = before_and_after(job.update, dataset, parts["test"].answers, store, folder)
     for name in ("model", REFITTED):
         if metrics["test"]["n"] and (folder / name / CARD).is_file():
             own = model if name == "model" else load_model(folder / name, run.network_class)
@@ -130,7 +135,7 @@ def _report(run: Run) -> None:
 
 def _recipe(job: Job) -> Scores:
     data, kind = job.data, job.data.split_rule.kind
-    given = any(photo.split in _SCORED for photo in data.listing.photos)
+    given = any(photo.split in _SCORED for photo in job.photos.listing.photos)
     return {
         "method": registry.name_of("methods", type(job.method)),
         "settings": job.config["model"].get("init_args", {}),
@@ -174,6 +179,7 @@ STAGES = (
     WARM,
     Stage(lambda run: cross_validate(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(_train, done=_saved, together=on_pixels),
+    Stage(lambda run: cross_validate_new(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(_refit, done=_refitted, together=on_pixels),
     Stage(_save, done=_saved, together=never),
     Stage(_report, done=_finished, together=never),

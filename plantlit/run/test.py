@@ -1,17 +1,14 @@
 """Scoring a saved model on other photos."""
 
-import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from plantlit.data.classes import LabelMap, class_key, spellings
-from plantlit.data.crop import Crop
 from plantlit.data.dataset import Dataset
 from plantlit.data.leaks.apart import count_copies_once
-from plantlit.data.leaks.learnt import OWN_BACKBONE, Learnt
+from plantlit.data.leaks.learnt import OWN_BACKBONE, Learnt, with_families
 from plantlit.data.leaks.thumbnails import distinct_files
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.prepare import Survey, survey
@@ -29,33 +26,18 @@ from plantlit.run.devices import launched, leave
 from plantlit.run.folder import check_unused, locked, new_folder
 from plantlit.run.record import recorded_photos, write_skipped
 from plantlit.run.results import publish
-from plantlit.tasks.asking import for_model, graded, labelled
+from plantlit.run.terms import Terms
+from plantlit.tasks.asking import graded
 from plantlit.training.datamodule import DataModule
 
 
 def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | None) -> Path | None:
     """Scores the photos' test split or, if none is marked, all of them. None on all ranks but the first."""
-    model, learnt, home = load_model(run), load_seen(run), model_folder(run).resolve().parent
-    tables, own_table = data.reading.tables, home / "split.csv"
-    unnamed = data.source is None and data.crop == DataModule.crop and type(data).locate is DataModule.locate
-    if unnamed and (recorded := recorded_photos(home)):
-        data = data.rebuilt(root=recorded.root, labels=list(tables) or own_table)
-    own = [table.resolve() for table in data.reading.tables] == [own_table]
-    listing = _in_the_models_classes(data, model.card, own)
+    trial = Trial.of(run, data)
     with launched(trainer) as device:
         TOGETHER.once(lambda: check_unused(out) if out else None)
-        store = EmbeddingStore(data.root, model.engine(device))
-        # The fit itself has compared its own test photos with the rest.
-        backbone = None if own and learnt.labels[0] >= 0 else data.likeness_backbone
-        if learnt.labels[0] < 0:
-            learnt = _completed(learnt, home, model.card, store, backbone)
-        found = survey(with_digests(listing, TOGETHER), None, TOGETHER)
-        dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if backbone else None)
-        if not dataset.photos:
-            raise PlantlitError(
-                f"The model learnt from every usable photo in {data.root}, or from its copy, repeat shot or group "
-                f"({': '.join(dataset.skipped[-1])}); test it on other photos."
-            )
+        model, store = trial.model, EmbeddingStore(trial.listing.root, trial.model.engine(device))
+        dataset = trial.unseen(store)
         embeddings = store.embed(model.card.features, dataset.photos, model.parts, workers=TOGETHER)
         if not leave():
             return None
@@ -68,14 +50,47 @@ def test(run: Path, data: DataModule, trainer: Mapping[str, Any], out: Path | No
         return folder
 
 
-def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) -> Dataset:
-    classes = {name: (*card.crop.classes.get(name, ()), *data.crop.classes.get(name, ())) for name in card.task.classes}
-    crop = Crop({**data.crop.classes, **card.crop.classes, **classes}, data.crop.only_these_classes)
-    saved = {} if renamed_already else card.label_map
-    mapped = data.reading.mapped | set(map(class_key, saved))
-    reading = replace(for_model(data.reading, *card.task.asked), classes=frozenset(spellings(crop)), mapped=mapped)
-    written = labelled(read_layout(data.root, reading), reading)
-    listing = data.named(written, crop, _label_map(written, card, saved, data.label_map))
+@dataclass(frozen=True)
+class Trial:
+    """A model, and labelled photos in its classes."""
+
+    model: Model
+    learnt: Learnt
+    home: Path
+    listing: Dataset
+    backbone: str | None
+    """What looks for repeat shots."""
+
+    @classmethod
+    def of(cls, run: Path, data: DataModule) -> "Trial":
+        model, learnt, home = load_model(run), load_seen(run), model_folder(run).resolve().parent
+        tables, own_table = data.reading.tables, home / "split.csv"
+        unnamed = data.source is None and data.crop == DataModule.crop and type(data).locate is DataModule.locate
+        if unnamed and (recorded := recorded_photos(home)):
+            data = data.rebuilt(root=recorded.root, labels=list(tables) or own_table)
+        own = [table.resolve() for table in data.reading.tables] == [own_table]
+        listing = _in_the_models_classes(data, replace(model.card, label_map={}) if own else model.card)
+        # The fit itself has compared its own test photos with the rest.
+        return cls(model, learnt, home, listing, None if own and learnt.labels[0] >= 0 else data.likeness_backbone)
+
+    def unseen(self, store: EmbeddingStore) -> Dataset:
+        """The photos that are related to none that the model learnt from."""
+        model, learnt = self.model, self.learnt
+        if learnt.labels[0] < 0:
+            learnt = _completed(learnt, self.home, model.card, store, self.backbone)
+        found = survey(with_digests(self.listing, TOGETHER), None, TOGETHER)
+        dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if self.backbone else None)
+        if not dataset.photos:
+            raise PlantlitError(
+                f"The model learnt from every usable photo in {dataset.root}, or from its copy, repeat shot or group "
+                f"({': '.join(dataset.skipped[-1])}); test it on other photos."
+            )
+        return dataset
+
+
+def _in_the_models_classes(data: DataModule, card: Card) -> Dataset:
+    terms, classes = Terms(card, data.reading, data.crop, data.label_map), card.task.classes
+    listing = terms.classed(read_layout(data.root, terms.reading), data.named)
     if tested := listing.part("test"):
         listing = listing.without(lambda photo: None if photo.split == "test" else "not in the test split")
         listing = listing.noting(
@@ -91,26 +106,7 @@ def _in_the_models_classes(data: DataModule, card: Card, renamed_already: bool) 
         listing = listing.noting(f"The model can never answer {some(foreign, 20)}; that isn't in the score.")
     if not listing.photos:
         raise PlantlitError(f"No photo in {data.root} has a class that is kept; check --data.label_map.")
-    return graded(listing.of(replace(photo, split="test") for photo in listing.photos), reading)
-
-
-def _label_map(written: Dataset, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:
-    """The fit's map, whole, under the user's. Each label is mapped once."""
-    classes, old = set(map(class_key, card.task.classes)), {class_key(name): new for name, new in saved.items()}
-    labels = set(map(class_key, written.classes)) - set(map(class_key, given))
-    shifted = sorted(key for key in labels & classes & old.keys() if class_key(old[key] or "") != key)
-    only_new = {class_key(new) for new in old.values() if new} - old.keys()
-    if shifted and labels & only_new and not (labels & old.keys()) - classes:
-        name = next(name for name in saved if class_key(name) == shifted[0])
-        raise PlantlitError(
-            f"The fit's label map turns {name!r} into {saved[name]!r}, and these labels could be from before it or "
-            f"after; say which, as in --data.label_map '{json.dumps({name: name}, ensure_ascii=False)}'."
-        )
-    followed = {
-        name: old.get(class_key(new), new) if new and class_key(new) not in classes else new
-        for name, new in given.items()
-    }
-    return {**saved, **followed}
+    return graded(listing.of(replace(photo, split="test") for photo in listing.photos), terms.reading)
 
 
 def _completed(learnt: Learnt, run: Path, card: Card, store: EmbeddingStore, backbone: str | None) -> Learnt:
@@ -141,10 +137,7 @@ def _unrelated(found: Survey, learnt: Learnt, model: Model, embeddings: Embeddin
     """Without the photos that are related to learnt ones, or are copies or frames of such photos."""
     photos, classes = found.readable.photos, model.card.task.classes
     reasons = TOGETHER.once(lambda: learnt.relatives(photos, found.thumbnails, classes, embeddings))
-    # A given group may be a whole field, which one such photo doesn't spoil.
-    family = {p.digest: p.original if p.given_group else p.group for p in found.grouped.photos}
-    spoilt = {family[digest]: reason for digest, reason in sorted(reasons.items()) if digest in family}
-    reasons = {digest: reasons.get(digest) or spoilt[name] for digest, name in family.items() if name in spoilt}
+    reasons = with_families(reasons, found.grouped.photos)
     dataset = count_copies_once(found.grouped.without(lambda photo: reasons.get(photo.digest)))
     if count := len({photo.file for photo in found.grouped.photos if photo.digest in reasons}):
         dataset = dataset.noting(

@@ -1,6 +1,7 @@
 """The settings of `fit`, `tune`, `test` and `audit`, in LightningCLI's form."""
 
 import inspect
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -14,13 +15,18 @@ from lightning.pytorch.cli import LightningArgumentParser
 from plantlit.evaluation.calibration import Caution
 from plantlit.run.folder import read_config, written_here
 from plantlit.run.job import Job
+from plantlit.run.update import Update
 from plantlit.settings.names import only_plugins, registered_names, with_names
 from plantlit.settings.parser import Parser, add_hardware
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
 
-Command = Literal["fit", "tune", "test", "audit"]
+Command = Literal["fit", "tune", "test", "audit", "compare"]
 _DEFAULT_CLASSES = {"data": "photos", "model": "probe"}
+_OF_THE_LABELS = {
+    *("labels", "layout", "class_level", "group_level", "encoding", "label_map", "label_separator", "test_groups"),
+    *("path_column", "label_column", "group_column", "grade_column", "task", "grades"),
+}
 
 
 class Settings(Parser, LightningArgumentParser):
@@ -34,7 +40,13 @@ class Settings(Parser, LightningArgumentParser):
         self = cls(prog=f"plantlit {command}", **arguments)
         self._sections = ("data", "model") if command in ("fit", "tune") else ("data",)
         self.add_argument("-c", "--config", action="config", help="A YAML file with these settings.")
-        self.add_argument("--out", type=str | None, help="A new folder for the results. By default, one under runs/.")
+        if command != "compare":
+            self.add_argument(
+                "--out", type=str | None, help="A new folder for the results. By default, one under runs/."
+            )
+        if command == "fit":
+            update = "A finished run to update: its photos and settings, with those of --data.root and --data.labels."
+            self.add_argument("--from", type=str | None, help=update)
         if "model" in self._sections:
             self.add_argument(
                 "--folds", type=int | Literal["group"] | None, help="Also cross-validate: in K folds, or by group."
@@ -77,7 +89,7 @@ class Settings(Parser, LightningArgumentParser):
             saved[section].setdefault("init_args", {})
         data = saved["data"]["init_args"]
         data |= {key: _absolute(data[key]) for key in ("root", "labels", "label_map") if data.get(key)}
-        return saved
+        return saved | ({"from": _absolute(saved["from"])} if saved.get("from") else {})
 
     def job(self, config: Any, objects: Mapping[str, Any]) -> Job:
         """`objects` are arguments of the Trainer that were built in Python, and that no config can hold."""
@@ -92,6 +104,7 @@ class Settings(Parser, LightningArgumentParser):
             built.folds,
             Caution(built.max_error, built.doubt, built.watcher),
             built.refit,
+            Update(Path(saved["from"]), built.data) if saved.get("from") else None,
         )
 
 
@@ -104,6 +117,15 @@ def resuming(run: Path | None, trusted: bool) -> Iterator[list[str]]:
     read_config(run)
     with nullcontext() if trusted or written_here(run / "config.yaml") else only_plugins():
         yield ["--config", str(run / "config.yaml")]
+
+
+@contextmanager
+def updating(run: Path, trusted: bool) -> Iterator[list[str]]:
+    """As `resuming`, without the settings that say how the run's own labels were written down."""
+    with resuming(run, trusted):
+        saved = read_config(run)
+        kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
+        yield [f"--config={json.dumps(saved | {'data': saved['data'] | {'init_args': kept}}, ensure_ascii=False)}"]
 
 
 def _absolute(setting: Any) -> Any:

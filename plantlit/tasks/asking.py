@@ -1,12 +1,12 @@
 """From labels as they are written to those of the task that was asked for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from plantlit.data.classes import class_key
 from plantlit.data.crop import Crop
-from plantlit.data.dataset import NO_LABEL, SEVERAL, Dataset, Kind, Photo
+from plantlit.data.dataset import JOINT, NO_LABEL, SEVERAL, Dataset, Kind, Photo
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.reading import Reading
 from plantlit.errors import PlantlitError, some
@@ -45,6 +45,30 @@ def for_model(reading: Reading, task: Kind, grades: tuple[str, ...]) -> Reading:
         )
     column = reading.grade_column or ("grade" if grades and task != "ordinal" else None)
     return replace(reading, task=task, grades=grades, grade_column=column, may_lack_grades=not reading.grade_column)
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a person fills in for a photo."""
+
+    several: bool
+    scale: tuple[str, ...]
+    """The only classes that there can be, where they are grades."""
+    beside: tuple[str, ...]
+
+
+def form_of(
+    task: Kind | None, grades: Sequence[str], labels: Collection[str], beside: Collection[str]
+) -> tuple[Kind, Form]:
+    """`labels`, and the grades `beside` them, are those that have been written so far."""
+    if task is None:
+        several = any(JOINT in label for label in labels)
+        task = "multilabel" if several else "ordinal" if grades and not beside else "single_label"
+    if task == "ordinal" and not (grades or labels):
+        raise PlantlitError("List the grades from the lowest, as in --grades '[none, low, high]'.")
+    written = labels if task == "ordinal" else beside
+    scale = ordered(written, grades)[0] if grades or written else ()
+    return task, Form(False, scale, ()) if task == "ordinal" else Form(task == "multilabel", (), scale)
 
 
 def labelled(written: Dataset, reading: Reading) -> Dataset:

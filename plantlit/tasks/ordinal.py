@@ -1,7 +1,5 @@
 """One grade for each photo. A target is the grade's place, and each logit says whether a grade is passed."""
 
-import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +10,7 @@ from torch.nn import functional
 
 from plantlit.data.dataset import Kind
 from plantlit.tasks.grades import numbers_of
-from plantlit.tasks.intervals import Z95, bootstrap, share_interval
+from plantlit.tasks.intervals import bootstrap, share_interval
 from plantlit.tasks.questions import Questions
 from plantlit.tasks.tallies import confusion_scores
 from plantlit.tasks.task import Array, Scores
@@ -65,20 +63,12 @@ class Ordinal(Questions):
     def cells(self, prediction: Any) -> dict[str, Any]:
         return {"expected_grade": prediction.expected_grade, **super().cells(prediction)}
 
-    def severity(self, counts: Mapping[str, int]) -> dict[str, tuple[float, float, float]]:
+    @property
+    def scales(self) -> dict[str, list[float]]:
         """The index is McKinney's: the mean grade as a share of the highest."""
         values = self.values
-        if not len(grades := np.repeat(values, [counts.get(name, 0) for name in self.classes])):
-            return {}
-        # With a photo more at each end of the scale, so that a few photos of one grade don't seem certain.
-        mean, reach = (
-            float(grades.mean()),
-            Z95 * np.r_[grades, values[0], values[-1]].std(ddof=1) / math.sqrt(len(grades)),
-        )
-        figures = mean, max(values[0], mean - float(reach)), min(values[-1], mean + float(reach))
         least = min(0, values[0])
-        index = [(figure - least) / (values[-1] - least) for figure in figures]
-        return {"mean_grade": figures, "severity_index": (index[0], index[1], index[2])}
+        return {"mean_grade": values, "severity_index": [(value - least) / (values[-1] - least) for value in values]}
 
     def scores(self, true: Array, predicted: Array) -> Scores:
         sums, some = self._tallies(true, predicted).sum(0), len(true) > 0

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Protocol, Self
 
@@ -195,8 +195,9 @@ class Task(ABC):
         """A photo's cells in a table of labels, by column."""
         return {"label": photo.label}
 
-    def severity(self, counts: Mapping[str, int]) -> dict[str, tuple[float, float, float]]:
-        """A folder's figures, each with its interval, from how often each class was the answer."""
+    @property
+    def scales(self) -> dict[str, list[float]]:
+        """For each mean that a survey gives, the value of each class."""
         return {}
 
     @abstractmethod

@@ -32,11 +32,13 @@ def unpadded(outputs: Tensor, labels: Tensor) -> Batch:
 class TrainingDraws(DistributedSampler[Draw]):
     """Fills every batch, by going round again: a last batch of one would break batch norm."""
 
-    def __init__(self, labels: Tensor, wanted: Input, seed: int, rank: int, ranks: int) -> None:
+    def __init__(
+        self, labels: Tensor, wanted: Input, seed: int, rank: int, ranks: int, repeats: Tensor | None = None
+    ) -> None:
         super().__init__(labels, ranks, rank, seed=seed)  # type: ignore[arg-type]
         self._members = [np.flatnonzero(labels.numpy() == label) for label in np.unique(labels.numpy())]
         least = int(np.median([len(members) for members in self._members])) if wanted.oversample else 0
-        self._counts = [max(least, len(members)) for members in self._members]
+        self._counts = [max(least, len(own) if repeats is None else int(repeats[own].sum())) for own in self._members]
         self.batch_size = min(wanted.batch_size, max(2, math.ceil(sum(self._counts) / ranks)))
         self.steps = wanted.steps_per_epoch or math.ceil(sum(self._counts) / (self.batch_size * ranks))
 

@@ -52,5 +52,5 @@ class XGBoost(Callback):
             def logits(embeddings: torch.Tensor) -> torch.Tensor:
                 return network.eval().classify(embeddings.to(method.device)).float().cpu()
 
-            beside = logits if method.head == "sum" else None
-            method.add_head(self.head.fit(train, val, feed.task, method.weights_of(train[1]), feed.seed, beside))
+            beside, weights = logits if method.head == "sum" else None, method.weights_of(train[1]) * feed.repeats
+            method.add_head(self.head.fit(train, val, feed.task, weights, feed.seed, beside))

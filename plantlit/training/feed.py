@@ -23,6 +23,7 @@ from plantlit.training.input import Input
 
 _MOST_WORKERS = 16
 _MOST_REFERENCES = 2000
+_MOST_REPEATS = 20
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,18 @@ class Feed:
 
     def targets(self, split: Split) -> Tensor:
         return self.task.encode(self.dataset.part(split))
+
+    def strata(self, photos: Sequence[Photo]) -> Tensor:
+        """A number for each sort of photo from each source."""
+        strata = self.task.strata(self.task.encode(photos))
+        return strata + (strata.max() + 1) * torch.tensor([photo.source for photo in photos])
+
+    @property
+    def repeats(self) -> Tensor:
+        """How much each training photo counts, so that an update's few aren't lost among thousands."""
+        sources = torch.tensor([photo.source for photo in self.dataset.part("train")])
+        counts = sources.bincount()
+        return (counts.max() // (3 * counts[sources])).clamp(1, _MOST_REPEATS)
 
     def rows(self, split: Split, backbones: Sequence[Frozen] | None = None, view: int = 0) -> Spooled:
         """A split's embeddings. By default, from the input's frozen backbones."""
@@ -54,7 +67,7 @@ class Feed:
     def references(self) -> list[Photo]:
         """The training photos that tell a model what is familiar, where its head doesn't."""
         training = self.dataset.part("train")
-        return [training[place] for place in in_turns(self.task.strata(self.targets("train")), _MOST_REFERENCES)]
+        return [training[place] for place in in_turns(self.strata(training), _MOST_REFERENCES)]
 
     def warm(self, workers: Workers) -> None:
         """Do the work on pixels that training would otherwise stop for."""
@@ -66,7 +79,8 @@ class Feed:
             self.store.embed(features, self.dataset.part("train") if view else self.dataset.photos, None, view, workers)
 
     def training_draws(self) -> TrainingDraws:
-        return TrainingDraws(self.task.strata(self.targets("train")), self.input, self.seed, rank(), world_size())
+        strata = self.strata(self.dataset.part("train"))
+        return TrainingDraws(strata, self.input, self.seed, rank(), world_size(), self.repeats)
 
     def loader(self, split: Split, processes: int | None, epoch: int = 0) -> DataLoader[Batch]:
         """`processes` load the pixels: by default none on a CPU, and the free cores on a GPU."""

@@ -10,15 +10,13 @@ from torch import Tensor
 from plantlit.data.dataset import Dataset, Photo
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.data.splits import deal
-from plantlit.heads.kernel import Kernel, looks, solve_kernel
+from plantlit.heads.kernel import Kernel, looks, rough_logits, solve_kernel
 from plantlit.training.datamodule import DataModule
 
 _STRENGTHS = (0.03, 0.01, 0.1, 0.3)
 _FOLDS = 3
 """Of the training photos. Validation is one more."""
 _ENOUGH = 1500
-_ROUGH = 10
-"""Makes logits of raw scores, well enough to tell right from wrong."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,14 @@ class KernelFit:
     photos: Sequence[Photo]
     scores: Tensor
     distances: Tensor
+    strength: float
+
+    def held_out(self, data: DataModule, learnt: Sequence[Photo], held: Sequence[Photo]) -> Tensor:
+        """The logits for some photos of a head like the final one, fitted on others."""
+        feed, task = data.feed, data.task
+        rows, asked = (feed.store.embed(feed.input.features, photos) for photos in (learnt, held))
+        head = solve_kernel(rows, task.encode(learnt), task, strengths=[self.strength], strata=feed.strata(learnt))
+        return self.final.logits(looks(head.look, asked)[0])
 
 
 def fit_kernel(data: DataModule) -> KernelFit:
@@ -40,10 +46,10 @@ def fit_kernel(data: DataModule) -> KernelFit:
     known = feed.dataset.of(photo for photo in feed.dataset.photos if photo.split != "test")
     rows, targets = feed.store.embed(feed.input.features, known.photos), task.encode(known.photos)
     at = {photo.path: place for place, photo in enumerate(known.photos)}
-    first, photos, found = None, list[Photo](), []
+    first, photos, found, strata = None, list[Photo](), [], feed.strata(known.photos)
     for learnt, held in _folds(known, feed.seed):
         places = [torch.tensor([at[photo.path] for photo in part]) for part in (learnt, held)]
-        head = solve_kernel(rows, targets, task, places[0], _STRENGTHS)
+        head = solve_kernel(rows, targets, task, places[0], _STRENGTHS, strata=strata)
         first, photos = first or head, photos + held
         found.append(looks(head.look, rows, places[1]))
         if len(photos) >= _ENOUGH:
@@ -51,7 +57,7 @@ def fit_kernel(data: DataModule) -> KernelFit:
     assert first
     scores, distances = map(torch.cat, zip(*found, strict=True))
     each, validated = torch.arange(scores.shape[1]).chunk(len(_STRENGTHS)), len(known.part("val"))
-    if _harder(task.credit(_ROUGH * (scores[:, each[0]] - 0.5), task.encode(photos)) < 1, validated):
+    if _harder(task.credit(rough_logits(scores[:, each[0]]), task.encode(photos)) < 1, validated):
         photos, scores, distances = photos[:validated], scores[:validated], distances[:validated]
     truth, choices = task.encode(photos), []
     for strength, own in zip(_STRENGTHS, each, strict=True):
@@ -61,8 +67,8 @@ def fit_kernel(data: DataModule) -> KernelFit:
         choices.append((loss, strength, own, {"offsets": offsets, "scale": scale}))
     _, strength, own, calibration = min(choices, key=lambda choice: choice[0])
     trained = first.having(weight=first.weight[:, own], prior=first.prior[own], **calibration)
-    final = solve_kernel(rows, targets, task, strengths=[strength]).having(**calibration)
-    return KernelFit(trained, final, photos, scores[:, own], distances)
+    final = solve_kernel(rows, targets, task, strengths=[strength], strata=strata).having(**calibration)
+    return KernelFit(trained, final, photos, scores[:, own], distances, strength)
 
 
 def _harder(wrong: Tensor, validated: int) -> bool:

@@ -27,6 +27,7 @@ class Judged(LightningModule):
     def __init__(self) -> None:
         super().__init__()
         self.history: list[dict[str, float]] = []
+        self._keeps_last = False
         self._best: dict[str, Tensor] = {}
         self._train, self._val, self._test = (
             MetricCollection({name: MeanMetric("disable") for name in ("loss", "accuracy")}, compute_groups=False)
@@ -35,7 +36,7 @@ class Judged(LightningModule):
 
     @property
     def best_epoch(self) -> Mapping[str, float]:
-        return max(self.history, key=lambda epoch: epoch["val_score"])
+        return self.history[-1] if self._keeps_last else max(self.history, key=lambda epoch: epoch["val_score"])
 
     def validation_score(self, accuracy: float, loss: float) -> float:
         """What the best epoch is chosen by."""

@@ -225,6 +225,9 @@ class Method(Judged):
 
     def setup(self, stage: str) -> None:
         self.build(self.data, to_fit=stage == "fit")
+        # Validation can't choose an epoch for an update's new photos if it has none of them.
+        trained, validated = ({p.source for p in self.data.manifest.part(split)} for split in ("train", "val"))
+        self._keeps_last = not trained <= validated
 
     def on_fit_start(self) -> None:
         trainer, feed = self.trainer, self.data.feed

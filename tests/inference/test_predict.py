@@ -1,19 +1,15 @@
 import json
 import shutil
 from itertools import islice
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from PIL import Image
-from scipy import stats
 
 import plantlit
-from plantlit import Crop, Geometry, PlantlitError, Prediction, Rate
-from plantlit.evaluation.summary import Summary
-from plantlit.features.record import Features
-from plantlit.inference.model import Card
-from plantlit.tasks.single_label import SingleLabel
-from tests.support import METHODS, chequers, cli, metrics, process, rows, write
+from plantlit import Geometry, PlantlitError
+from tests.support import METHODS, chequers, cli, marked, metrics, process, rows, scenes, tinted, write
 
 
 def test_a_copy_of_the_model_alone_predicts_offline_in_a_new_process(run_of, photos, tmp_path):
@@ -88,22 +84,24 @@ def test_the_error_rate_that_is_stated_is_the_one_that_validation_supports(run_o
     assert metrics(run)["ok_error"] == pytest.approx(1 / 34)
 
 
-def test_the_summary_gives_shares_and_rates_and_counts_unfamiliar_photos_apart():
-    crop = Crop(rates=[Rate("missing", ["hole"], ["hole", "seedling"])])
-    summary = Summary(Card("", "", SingleLabel(("film", "hole", "seedling")), Features(), crop))
-    for label, status, count in [
-        ("hole", "ok", 2),
-        ("seedling", "uncertain", 6),
-        ("film", "ok", 2),
-        ("hole", "unfamiliar", 5),
-    ]:
-        for _ in range(count):
-            summary.add(Prediction("north/a.jpg", label, 1, status, {}))
-    found = {row[2]: row[3:] for row in summary.rows()}
-    assert found["missing"] == pytest.approx(
-        [2, 8, 0.25, *stats.binomtest(2, 8).proportion_ci(method="wilson")], abs=1e-4
-    )
-    assert (found["hole"][:2], found["unfamiliar"][:2]) == ([2, 10], [5, 15])
+def test_no_photo_is_ok_in_a_folder_from_elsewhere_and_strays_change_nothing(run_of, capsys):
+    scenes(Path("all/home"), count=5, seed=1)
+    before = plantlit.load(run_of("probe")).predict("all/home")
+    for number in range(3):
+        write(chequers(4 + number), Path("all/home/rust", f"stray-{number}.png"))
+    for number in range(12):
+        write(
+            tinted(marked(number % 3, [2, number])),
+            Path("all/away", f"{number % 4}", f"{number}.jpg"),
+        )
+    shutil.copy(next(one.path for one in before if one.status == "ok"), "all/away/0/at-home.jpg")
+    cli("predict", run_of("probe"), "all", "--out", "a.csv")
+    found = {row["path"]: row for row in rows("a.csv")}
+    assert "ok" not in {row["status"] for path, row in found.items() if "away" in path}
+    assert [found[one.path]["status"] for one in before] == [one.status for one in before]
+    alone = plantlit.load(run_of("probe")).predict("all/away/0/at-home.jpg")[0]
+    assert (alone.status, alone.confidence) == ("ok", pytest.approx(float(found[alone.path]["confidence"]), abs=1e-3))
+    assert f"plantlit label {Path('all/away').absolute()} --run" in capsys.readouterr().err
 
 
 @pytest.fixture

@@ -21,8 +21,7 @@ _SPLIT_WORDS = {"test": "test", "val": "validation", "train": "training", None: 
 def resolve_copies(dataset: Dataset, thumbnails: Thumbnails, matches: Sequence[Match]) -> Dataset:
     """Leave out photos with conflicting labels, and copies across given splits or groups. Name each one's original."""
     at = {digest: index for index, digest in enumerate(digests_of(thumbnails))}
-    confirmed = [(match.first, match.second) for match in matches if match.confirmed]
-    same = _joined(len(at), (pair for pair in confirmed if same_colours(thumbnails[pair[0]], thumbnails[pair[1]])))
+    confirmed, same = [(m.first, m.second) for m in matches if m.confirmed], same_pictures(thumbnails, matches)
     labels, tested = defaultdict(set), defaultdict(set)
     for photo in dataset.photos:
         said = f"{photo.label}, grade {photo.grade}" if photo.grade else photo.label
@@ -55,6 +54,11 @@ def resolve_copies(dataset: Dataset, thumbnails: Thumbnails, matches: Sequence[M
 
     dataset = dataset.without(crossing)
     return dataset.of(replace(p, original=originals[copies[at[p.digest]]].file) for p in dataset.photos)
+
+
+def same_pictures(thumbnails: Thumbnails, matches: Sequence[Match]) -> DisjointSet:
+    pairs = ((match.first, match.second) for match in matches if match.confirmed)
+    return _joined(len(thumbnails), (pair for pair in pairs if same_colours(thumbnails[pair[0]], thumbnails[pair[1]])))
 
 
 def _joined(size: int, pairs: Iterable[tuple[int, int]]) -> DisjointSet:

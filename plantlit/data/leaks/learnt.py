@@ -148,6 +148,13 @@ class Learnt:
         return found
 
 
+def with_families(reasons: Mapping[str, str], grouped: Sequence[Photo]) -> dict[str, str]:
+    """Each digest's reason passes to its copies and repeat shots; not to a given group, which may be a whole field."""
+    family = {p.digest: p.original if p.given_group else p.group for p in grouped}
+    spoilt = {family[digest]: reason for digest, reason in sorted(reasons.items()) if digest in family}
+    return {digest: reasons.get(digest) or spoilt[name] for digest, name in family.items() if name in spoilt}
+
+
 def _digests(thumbnails: Thumbnails) -> NDArray[np.uint8]:
     return np.frombuffer(bytes.fromhex(thumbnails["digest"].tobytes().decode()), np.uint8).reshape(-1, 32)
 

@@ -55,6 +55,8 @@ class Header:
     camera: str
     taken: float
     """Seconds by the camera's clock, or NaN."""
+    position: tuple[float, float] | None = None
+    """Latitude and longitude."""
 
 
 def why_no_photo(file: Path) -> str | None:
@@ -99,7 +101,19 @@ def header(file: Path) -> Header:
             camera = f"{exif.get(_Tag.Make)} {exif.get(_Tag.Model)} {shot.get(_Tag.BodySerialNumber)}"
             when = datetime.strptime(shot[_Tag.DateTimeOriginal][:19], "%Y:%m:%d %H:%M:%S")
             taken = when.replace(tzinfo=UTC).timestamp()
-        return Header(_upright(image.size, orientation), orientation, camera, taken)
+        return Header(_upright(image.size, orientation), orientation, camera, taken, _position(image))
+
+
+def _position(image: Image.Image) -> tuple[float, float] | None:
+    with suppress(Exception):
+        gps = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+        north, east = (
+            sum(float(part) / 60**at for at, part in enumerate(gps[tag + 1])) * (-1 if gps[tag][:1] in "SW" else 1)
+            for tag in (ExifTags.GPS.GPSLatitudeRef, ExifTags.GPS.GPSLongitudeRef)
+        )
+        if abs(north) <= 90 and abs(east) <= 180 and (north or east):  # A phone with no fix writes zeros.
+            return north, east
+    return None
 
 
 def check_file(file: Path) -> None:

@@ -34,6 +34,8 @@ class Sheet:
     rows: list[Row]
     """Those below the header that aren't empty."""
     headed: bool = True
+    top: int = 1
+    """How many rows that aren't empty lie down to the header."""
 
     def column(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
@@ -90,7 +92,7 @@ def _sheet(text: Text, grid: list[list[str]], titles: Collection[str], is_photo:
         if at is None:
             width = max(_width(cells) for cells in top[first:])
             return Sheet(text, [str(number + 1) for number in range(width)], rows[first:], headed=False)
-    return Sheet(text, top[at], [row for row in rows[at + 1 :] if row[1] != top[at]])
+    return Sheet(text, top[at], [row for row in rows[at + 1 :] if row[1] != top[at]], top=at + 1)
 
 
 def _width(cells: list[str]) -> int:

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise
 from pathlib import Path, PurePosixPath
 
 from plantlit.data.classes import class_key
-from plantlit.data.dataset import JOINT, NO_FILE, NO_LABEL, SEVERAL, Dataset, Photo, Split, parse_path
+from plantlit.data.dataset import CHOSEN_BY, JOINT, NO_FILE, NO_LABEL, SEVERAL, Dataset, Photo, Split, parse_path
 from plantlit.data.sources import label_studio
 from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
 from plantlit.data.sources.columns import Columns, bit, find_columns, titles, value
@@ -68,9 +68,10 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
         _splits(sheet, columns),
         groups,
         _grades(sheet, columns),
+        sheet.column(sheet.header.index(CHOSEN_BY)) if CHOSEN_BY in sheet.header else [""] * len(sheet.rows),
         strict=True,
     )
-    for (number, cells), path, (labels, marks), split, group, grade in rows:
+    for (number, cells), path, (labels, marks), split, group, grade, how in rows:
         cells, split = cells + [""] * len(sheet.header), split or its_split
         name, box = parse_path(path)
         hints = {cells[index] for index in submission} | {split or split_in(table.stem)[0] or ""}
@@ -86,13 +87,17 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
         elif labels is None or len(labels) != 1:
             skipped.append((found[0], f"{SEVERAL}: {some(labels)} {where}" if labels else f"{NO_LABEL} {where}"))
             if labels is not None:  # Whether it is used is for the task to say.
-                photos.append(Photo(found[0], "", split, group, several=True, grade=grade).having(labels))
+                photos.append(
+                    Photo(found[0], "", split, group, several=True, grade=grade, chosen_by=how).having(labels)
+                )
         elif any(cells[index] for index in columns.edges):
             extent = tuple(cells[index] for index in columns.extent) or (0, 0)
             mark = labels[0], [cells[index] for index in columns.edges]
             boxes[Annotation(found[0], (), extent, split, group, grade)].append(mark)
         else:
-            photos.append(Photo(found[0], labels[0], split, group, box, several=columns.label is None, grade=grade))
+            photos.append(
+                Photo(found[0], labels[0], split, group, box, several=columns.label is None, grade=grade, chosen_by=how)
+            )
     annotations = (replace(annotation, marks=marks) for annotation, marks in boxes.items())
     read = _joined([Dataset(tuple(photos), tuple(skipped), tuple(notes)), read_boxes(files.root, annotations)])
     _check_labels(read, sheet, reading)
@@ -134,6 +139,8 @@ def _labels(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[tuple[
             yield None if unsure or own == ["Unlabeled"] else own, []
         return
     unlabelled = _no_labels(sheet.column(columns.label), reading)
+    if CHOSEN_BY in sheet.header:  # `plantlit label` writes `none` for no label, and nothing for one that is to come.
+        unlabelled[""] = 1
     for cell in sheet.column(columns.label):
         label = value(cell) or cell
         yield (None, []) if cell in unlabelled else label_studio.unpacked(label) or ([label] if label else [], [])

@@ -120,7 +120,7 @@ def is_incidental(name: str) -> bool:
 
 
 def is_healthy(name: str) -> bool:
-    return bool(_HEALTHY.search(" ".join(words(name))))
+    return bool(_HEALTHY.search(" ".join(words(name)))) and not re.search(r"(?i)\b(not|non)[-_ ]|不", name)
 
 
 def is_umbrella(name: str) -> bool:

@@ -1,0 +1,1 @@
+"""Labelling photos: which to ask for, the table that holds the answers, and the page."""

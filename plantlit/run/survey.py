@@ -1,0 +1,99 @@
+"""From a folder's predictions to its survey: copies, positions, and the photos that a person has checked."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from plantlit.data.dataset import Photo
+from plantlit.data.leaks.apart import same_pictures
+from plantlit.data.leaks.copies import find_matches
+from plantlit.data.leaks.thumbnails import THUMBNAIL, thumbnail
+from plantlit.data.photos.decode import UnreadableError, header
+from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry
+from plantlit.data.photos.pixels import with_digests
+from plantlit.data.sources.listing import Files
+from plantlit.data.sources.reading import Reading
+from plantlit.data.sources.rows import read_sheet
+from plantlit.data.sources.table import read_tables
+from plantlit.errors import PlantlitError
+from plantlit.evaluation.survey import Position, Survey, Surveyed, survey_of
+from plantlit.files import check_outputs
+from plantlit.inference.inputs import Photos, photo_files
+from plantlit.inference.model import Card
+from plantlit.inference.predictor import Prediction, load
+from plantlit.inference.seen import learnt_digests
+from plantlit.machine import threaded
+from plantlit.pages.survey import ENDINGS, write_survey
+from plantlit.progress import progress
+from plantlit.run.terms import Terms
+
+Place = str | os.PathLike[str]
+
+
+def survey(
+    run: Place, photos: Place | Sequence[Place], checked: Place | None = None, out: Place | None = None
+) -> Survey:
+    """Estimate each class's true share in each folder of photos.
+
+    Args:
+        run: A run folder, or its `model/`.
+        photos: Folders, or files.
+        checked: A table of true labels for some of the photos, drawn at random.
+        out: A new file to write it to: CSV, HTML or GeoJSON.
+    """
+    check_outputs([os.fspath(out or "")], ENDINGS, overwrite=False)
+    predictor = load(run)
+    truth = read_checked(run, predictor.model.card, photos, Path(checked)) if checked else {}
+    found = surveyed(predictor.model.card, predictor.predict(photos), truth)
+    if out:
+        write_survey(found, Path(out))
+    return found
+
+
+def read_checked(run: Place, card: Card, photos: Photos, table: Path) -> dict[str, Photo]:
+    """By absolute path. Only those count that were drawn at random, and that the model hasn't learnt from."""
+    paths = [Path(os.path.abspath(file)) for file in photo_files(photos)]
+    root = Path(os.path.commonpath({path.parent for path in paths}))
+    files, terms = (
+        Files(root, [path.relative_to(root).as_posix() for path in paths], [], {}),
+        Terms(card, Reading((table,))),
+    )
+    listed = with_digests(terms.named(replace(read_tables(files, terms.reading), root=root)))
+    columns = read_sheet(table, None, {"path", "label"}, files.finder.knows).header
+    if {"confidence", "status"} <= set(columns) and len(listed.photos) > 0.9 * len(paths):
+        raise PlantlitError(
+            f"{table} is a table of predictions, and doesn't say which a person checked; keep only those rows, or draw "
+            "some with `plantlit label --random true`."
+        )
+    learnt = learnt_digests(run)
+    fair = [photo for photo in listed.photos if photo.chosen_by in ("", "random") and photo.digest not in learnt]
+    if not fair:
+        raise PlantlitError(
+            f"Each photo in {table} was chosen by a model, or this model has learnt from it, so none can check it; "
+            "draw others with `plantlit label --random true`."
+        )
+    return {os.path.abspath(root / photo.file): photo for photo in fair}
+
+
+def surveyed(card: Card, predictions: Sequence[Prediction], checked: Mapping[str, Photo]) -> Survey:
+    """It uses no cache, as predicting must work where there is none."""
+
+    def look(found: Prediction) -> tuple[bytes, Position | None]:
+        with suppress(UnreadableError):
+            facts = header(file := Path(found.path))
+            return thumbnail(Geometry(DEFAULT_METHOD_SIZE).read(file), facts, "").tobytes(), facts.position
+        return b"", None
+
+    looks = list(progress(threaded(look, predictions), "Finding copies", len(predictions)))
+    distinct = {own: at for at, own in enumerate(sorted({own for own, _ in looks if own}))}
+    thumbnails = np.frombuffer(b"".join(distinct), THUMBNAIL)
+    same = same_pictures(thumbnails, find_matches(thumbnails) if len(distinct) > 1 else [])
+    photos = [
+        Surveyed(found, same[distinct[own]] if own else found.path, position, checked.get(os.path.abspath(found.path)))
+        for found, (own, position) in zip(predictions, looks, strict=True)
+    ]
+    return survey_of(card, photos)
