@@ -29,6 +29,7 @@ from .inference.predictor import Predictions as Predictions
 from .inference.predictor import Predictor as Predictor
 from .inference.predictor import load as load
 from .labelling.start import label as label
+from .run.export import export as export
 from .run.model import save as save
 from .run.survey import survey as survey
 from .training.boosting import XGBoost as XGBoost

@@ -8,6 +8,7 @@ from plantlit.data.sources.strays import EXPLAINED_COLUMNS
 from plantlit.errors import PlantlitError, suggest
 from plantlit.evaluation.gradcam import explained
 from plantlit.files import atomic, write_csv
+from plantlit.inference.inputs import file_of
 from plantlit.inference.predictor import load
 from plantlit.progress import progress
 from plantlit.run.folder import check_unused
@@ -33,7 +34,7 @@ def main(arguments: list[str]) -> None:
     check_unused(out)
     rows, taken, header = [], set[str](), [*EXPLAINED_COLUMNS, *["grade"] * (len(task.parts) - 1)]
     for prediction in progress(predictor.predict(config.photos), "Explaining"):
-        file, name = Path(prediction.path), None
+        file, name = file_of(prediction.path), None
         if prediction.label is None:
             print(f"{file} is unreadable: {prediction.reason}.", file=sys.stderr)
         else:

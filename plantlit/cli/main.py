@@ -22,7 +22,8 @@ COMMANDS = {
     "explain": "Draw where in each photo a model saw its evidence.",
     "audit": "Look for copies, leaks, wrong labels and shortcuts in a set of photos.",
     "compare": "Set runs side by side, on their own test photos or on others.",
-    "export": "Write a model as one ONNX file.",
+    "export": "Write a model as one ONNX file, or as an app that works on a phone with no network.",
+    "preview": "Try an exported app on this computer.",
     "plugins": "List the data modules, methods, networks and callbacks that are installed.",
     "new-crop": "Write a plugin package for a new crop.",
 }

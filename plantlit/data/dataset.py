@@ -57,8 +57,8 @@ class Photo:
 
     @property
     def chosen(self) -> bool:
-        """Whether a model picked it, and a person saw its guess: then it is no fair test."""
-        return self.chosen_by in ("model", "grid", "audit")
+        """Whether a model picked it, or its labeller saw the guess: then it is no fair test."""
+        return self.chosen_by in ("model", "grid", "audit", "field")
 
     @property
     def labels(self) -> list[str]:

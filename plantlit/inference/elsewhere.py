@@ -8,10 +8,16 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any
 
 _AT_HOME, _AWAY = 0.3, 0.75
 """The shares of far photos that the two readings expect."""
-_ODDS = math.log(30)
+SURE = math.log(30)
+
+
+def odds_of(far: Any) -> Any:
+    """What one photo adds to the log odds of being elsewhere. It takes a tensor too."""
+    return far * math.log(_AWAY / _AT_HOME) + (1 - far) * math.log((1 - _AWAY) / (1 - _AT_HOME))
 
 
 class Folders:
@@ -24,10 +30,9 @@ class Folders:
         """For each path, with whether it lies far. The nearest folder above it that leaves no doubt decides."""
         folders = [PurePath(path).parent for path, _ in photos]
         for (folder, far), count in Counter(zip(folders, (far for _, far in photos), strict=True)).items():
-            step = math.log(_AWAY / _AT_HOME if far else (1 - _AWAY) / (1 - _AT_HOME))
-            self._odds.update(dict.fromkeys(_upwards(folder), count * step))
+            self._odds.update(dict.fromkeys(_upwards(folder), count * odds_of(far)))
         verdicts = {
-            folder: next((odds > 0 for up in _upwards(folder) if abs(odds := self._odds[up]) > _ODDS), False)
+            folder: next((odds > 0 for up in _upwards(folder) if abs(odds := self._odds[up]) > SURE), False)
             for folder in set(folders)
         }
         return [verdicts[folder] for folder in folders]

@@ -4,11 +4,12 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import torch
-from onnx import ModelProto, load_from_string
+from numpy.typing import NDArray
+from onnx import GraphProto, ModelProto, TensorProto, load_from_string, numpy_helper
 from onnx.compose import add_prefix_graph
 from onnx.helper import make_node, set_model_props
 from torch import Tensor, nn
@@ -19,12 +20,13 @@ from plantlit.features.backbone import Backbone
 from plantlit.features.engine import Engine
 from plantlit.features.quantised import exported, session
 from plantlit.files import atomic
-from plantlit.inference.model import STATUSES, Model
+from plantlit.inference.model import STATUSES, Card, Model
 from plantlit.inference.predictor import Prediction, predictions
-from plantlit.machine import chunks, cores
+from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
 _TOLERANCE = 0.02
+_WORTH_PACKING = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,27 +38,35 @@ class Agreement:
 
 def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_leaf: bool = False) -> Agreement:
     """`samples` are the photos to check it on, as the model's geometry gives them."""
-    card = model.card
-    if card.features.geometry.leaf and not caller_isolates_leaf:
+    if (leaf := model.card.features.geometry.leaf) and not caller_isolates_leaf:
         raise PlantlitError(
-            f"This model's HSV step ({card.features.geometry.leaf}) can't go in an ONNX graph; pass "
-            "--caller_isolates_leaf true if your program does that step, or fit with --model.leaf null."
+            f"This model's HSV step ({leaf}) can't go in an ONNX graph; pass --caller_isolates_leaf true if your "
+            "program does that step, or fit with --model.leaf null."
         )
-    graph = _graph(model.cpu().eval(), samples[0])
-    metadata = {
+    content, agreement = checked_graph(model, samples)
+    with atomic(out) as scratch:
+        scratch.write_bytes(content)
+    return agreement
+
+
+def facts_of(card: Card) -> dict[str, Any]:
+    """What a program needs to know to use the graph."""
+    return {
         "classes": card.task.classes,
         "statuses": STATUSES,
         **dict(zip(("task", "grades"), card.task.asked, strict=True)),
         **asdict(card.features.geometry),
+        "resize": "bicubic",
         "synthetic": card.crop.synthetic,
         "ok_error": card.decision.ok_error,
     }
-    set_model_props(graph, {key: json.dumps(value) for key, value in (metadata | {"resize": "bicubic"}).items()})
+
+
+def checked_graph(model: Model, samples: Sequence[Pixels], with_far: bool = False) -> tuple[bytes, Agreement]:
+    graph = _graph(model.cpu().eval(), samples[0], with_far)
+    set_model_props(graph, {key: json.dumps(value) for key, value in facts_of(model.card).items()})
     content = graph.SerializeToString()
-    agreement = _check(model, content, samples)
-    with atomic(out) as scratch:
-        scratch.write_bytes(content)
-    return agreement
+    return content, _check(model, content, samples)
 
 
 def _exact(model: Model) -> Engine:
@@ -67,19 +77,20 @@ def _exact(model: Model) -> Engine:
 class _AroundGraphs(nn.Module):
     """A model, but for the parts that run as int8 graphs: their outputs are inputs here."""
 
-    def __init__(self, model: Model, given: Sequence[bool]) -> None:
+    def __init__(self, model: Model, given: Sequence[bool], with_far: bool) -> None:
         super().__init__()
         self.model, self.parts, self.given = model, nn.ModuleList(model.parts), given
+        self.with_far = with_far
 
     def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
         ready, pixels = iter(outputs), pixels.permute(0, 3, 1, 2)
         parts = [next(ready) if given else part(pixels) for part, given in zip(self.parts, self.given, strict=True)]
-        probabilities, status, _ = self.model.judge(torch.cat(parts, 1))
+        probabilities, status, far = self.model.judge(torch.cat(parts, 1))
         first, *others = self.model.card.task.outputs(probabilities).values()
-        return first, status, *others
+        return first, status, *others, *[far] * self.with_far
 
 
-def _graph(model: Model, sample: Pixels) -> ModelProto:
+def _graph(model: Model, sample: Pixels, with_far: bool) -> ModelProto:
     graphs = [_exact(model).graph_of(part) for part in model.parts]
     inner = {
         f"part{at}": (graph, part) for at, (graph, part) in enumerate(zip(graphs, model.parts, strict=True)) if graph
@@ -87,24 +98,40 @@ def _graph(model: Model, sample: Pixels) -> ModelProto:
     batch, task = {0: torch.export.Dim("batch")}, model.card.task
     first, *others = task.outputs(task.link(torch.zeros(1, task.width)))
     whole = exported(
-        _AroundGraphs(model, [graph is not None for graph in graphs]),
+        _AroundGraphs(model, [graph is not None for graph in graphs], with_far),
         torch.from_numpy(np.stack([sample] * 2)),
         *(torch.zeros(2, cast(Backbone, part).width) for _, part in inner.values()),
         input_names=["pixels", *inner],
-        output_names=[first, "status", *others],
+        output_names=[first, "status", *others, *["far"] * with_far],
         dynamic_shapes=(batch, (batch,) * len(inner))[: 1 + bool(inner)],
     )
     del whole.graph.input[1:]
+    _pack(whole.graph, model.kernel.references.numpy())
     for name, (graph, _) in inner.items():  # A photo at a time, so that none depends on its batch.
         body = add_prefix_graph(load_from_string(graph).graph, f"{name}.")
         whole.graph.node.insert(0, make_node("Scan", ["pixels"], [name], body=body, num_scan_inputs=1))
     return whole
 
 
+def _pack(graph: GraphProto, references: NDArray[np.float32]) -> None:
+    """In place: a kernel's references get 8 bits, with a range for each column. They are much of the file."""
+    for tensor in [one for one in graph.initializer if sorted(one.dims) == sorted(references.shape)]:
+        floats, name = numpy_helper.to_array(tensor), tensor.name
+        if floats.size < _WORTH_PACKING or not np.array_equal(floats, references):
+            continue
+        least, steps = floats.min(0), np.maximum(np.ptp(floats, 0), 1e-12) / np.float32(255)
+        arrays = {"whole": np.round((floats - least) / steps).astype(np.uint8), "steps": steps, "least": least}
+        graph.initializer.remove(tensor)
+        graph.initializer.extend(numpy_helper.from_array(array, f"{name}.{part}") for part, array in arrays.items())
+        graph.node.insert(0, make_node("Add", [f"{name}.scaled", f"{name}.least"], [name]))
+        graph.node.insert(0, make_node("Mul", [f"{name}.floats", f"{name}.steps"], [f"{name}.scaled"]))
+        graph.node.insert(0, make_node("Cast", [f"{name}.whole"], [f"{name}.floats"], to=TensorProto.FLOAT))
+
+
 def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
-    runner, task = session(content, cores()), model.card.task
+    runner, task = session(content), model.card.task
     batches = chunks(progress(samples, "Checking", len(samples)), 5)
-    results = zip(*(runner.run(None, {"pixels": np.stack(batch)}) for batch in batches), strict=True)
+    results = zip(*threaded(lambda batch: runner.run(None, {"pixels": np.stack(batch)}), batches), strict=True)
     outputs = {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
     shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
 

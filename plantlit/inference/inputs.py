@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from plantlit.data.photos import formats
 from plantlit.data.photos.decode import Source
+from plantlit.data.sources.archive import unpacked
 from plantlit.data.sources.listing import may_be_photo, walk
 from plantlit.errors import PlantlitError
 
@@ -40,7 +43,23 @@ def _lot(number: int, photo: Any) -> int | str:
 
 
 def photo_files(paths: Photos) -> Iterator[Path]:
-    return (Path(name) for name, _ in named_photos(paths))
+    return (file_of(name) for name, _ in named_photos(paths))
+
+
+def file_of(name: str) -> Path:
+    """Where a photo really is. One in an archive is named as if that were a folder."""
+    path = Path(name)
+    archive = None if path.exists() else next(filter(_is_archive, path.parents), None)
+    return _unpacked(archive.absolute(), archive.stat().st_mtime_ns) / path.relative_to(archive) if archive else path
+
+
+def _is_archive(path: Path) -> bool:
+    return formats.suffix(path) in formats.ARCHIVES and path.is_file()
+
+
+@lru_cache(16)
+def _unpacked(archive: Path, changed: int) -> Path:
+    return unpacked(archive)
 
 
 def _expanded(number: int, photo: Any) -> Iterable[tuple[str, Source]]:
@@ -48,9 +67,11 @@ def _expanded(number: int, photo: Any) -> Iterable[tuple[str, Source]]:
     if isinstance(photo, str | os.PathLike):
         if not (path := Path(photo)).exists():
             raise PlantlitError(f"There is no photo or folder at {path}.")
-        if path.is_dir() and not any(map(may_be_photo, walk(path))):
+        if not (folder := _unpacked(path.absolute(), path.stat().st_mtime_ns) if _is_archive(path) else path).is_dir():
+            return [(str(path), path)]
+        if not any(map(may_be_photo, walk(folder))):
             raise PlantlitError(f"There are no photos in {path}.")
-        return ((str(file), file) for file in (filter(may_be_photo, walk(path)) if path.is_dir() else [path]))
+        return ((str(path / file.relative_to(folder)), file) for file in filter(may_be_photo, walk(folder)))
     if isinstance(photo, bytes | bytearray | memoryview):
         return [(name, bytes(photo))]
     if isinstance(photo, Image.Image):

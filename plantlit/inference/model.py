@@ -100,10 +100,10 @@ class Model(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self._kernel.centre.device
+        return self.kernel.centre.device
 
     @property
-    def _kernel(self) -> Kernel:
+    def kernel(self) -> Kernel:
         return self.familiarity or cast(Kernel, self.network.head)
 
     @property
@@ -143,13 +143,13 @@ class Model(nn.Module):
 
     def look(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """The kernel's raw scores, and each photo's distance from the nearest that it keeps."""
-        return self._kernel.look(embeddings[:, -self.watcher.width :] if self.watcher else embeddings)
+        return self.kernel.look(embeddings[:, -self.watcher.width :] if self.watcher else embeddings)
 
     def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Calibrated probabilities, each photo's index into `STATUSES`, and whether it lies further than is usual."""
         decision, task, (scores, distances) = self.card.decision, self.card.task, self.look(embeddings)
         at_hand = self.familiarity is None and decision.head == "network"
-        logits = self._kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)
+        logits = self.kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)
         probabilities = task.link(logits / decision.temperature)
         uncertain = task.confidence(probabilities) < decision.least_confidence
         if decision.most_strangeness is not None:

@@ -8,7 +8,7 @@ import threading
 import webbrowser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
@@ -16,6 +16,7 @@ from plantlit.data.dataset import CHOSEN_BY, Kind, parse_path
 from plantlit.data.photos.cache import cache_folder
 from plantlit.data.sources.archive import unpacked
 from plantlit.data.sources.listing import Files
+from plantlit.data.sources.records import record_files, records_in
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import DEFAULT_BACKBONE
 from plantlit.inference.saved import load_model
@@ -25,7 +26,7 @@ from plantlit.labelling.scheme import Scheme
 from plantlit.labelling.server import serving
 from plantlit.labelling.session import Session
 from plantlit.labelling.suspects import Audited
-from plantlit.labelling.table import Table
+from plantlit.labelling.table import Row, Table
 
 Place = str | os.PathLike[str]
 
@@ -108,7 +109,7 @@ def opened(
             raise PlantlitError("The run, the audit, --task and --grades don't ask for the same; drop one of them.")
         task, scale = kind, tuple(own)
     with _alone(table.file):
-        rows = dict(table.rows)
+        rows = _confirmed(files) | dict(table.rows)
         if audited:
             there = set(paths)
             paths = [path for path in audited.rows if parse_path(path)[0] in there]
@@ -121,6 +122,17 @@ def opened(
         learner = None if random else Learner(files.root, model, backbone)
         suspects, learnt = audited.suspects if audited else (), learnt_digests(run) if run else ()
         yield Session(files.root, paths, table, scheme, learner, suspects, learnt)
+
+
+def _confirmed(files: Files) -> dict[str, Row]:
+    """The labels that the phone app's user has given already."""
+    kept = ("label", "grade", "group", CHOSEN_BY)
+    return {
+        (PurePosixPath(file).parent / row["path"]).as_posix(): {name: row[name] for name in kept if row.get(name)}
+        for file in record_files(files)
+        for row in records_in(files.root / file)
+        if row.get("label")
+    }
 
 
 @contextmanager

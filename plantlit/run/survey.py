@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +18,13 @@ from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
+from plantlit.data.sources.records import RECORDS, records_in
 from plantlit.data.sources.rows import read_sheet
 from plantlit.data.sources.table import read_tables
 from plantlit.errors import PlantlitError
 from plantlit.evaluation.survey import Position, Survey, Surveyed, survey_of
 from plantlit.files import check_outputs
-from plantlit.inference.inputs import Photos, photo_files
+from plantlit.inference.inputs import Photos, file_of, photo_files
 from plantlit.inference.model import Card
 from plantlit.inference.predictor import Prediction, load
 from plantlit.inference.seen import learnt_digests
@@ -80,12 +82,15 @@ def read_checked(run: Place, card: Card, photos: Photos, table: Path) -> dict[st
 
 
 def surveyed(card: Card, predictions: Sequence[Prediction], checked: Mapping[str, Photo]) -> Survey:
-    """It uses no cache, as predicting must work where there is none."""
+    """It keeps nothing in the cache, as predicting must work where there is none."""
+
+    positions = cache(_recorded_positions)
 
     def look(found: Prediction) -> tuple[bytes, Position | None]:
         with suppress(UnreadableError):
-            facts = header(file := Path(found.path))
-            return thumbnail(Geometry(DEFAULT_METHOD_SIZE).read(file), facts, "").tobytes(), facts.position
+            facts = header(file := file_of(found.path))
+            position = next(filter(None, (positions(folder).get(file) for folder in file.parents[:2])), facts.position)
+            return thumbnail(Geometry(DEFAULT_METHOD_SIZE).read(file), facts, "").tobytes(), position
         return b"", None
 
     looks = list(progress(threaded(look, predictions), "Finding copies", len(predictions)))
@@ -93,7 +98,22 @@ def surveyed(card: Card, predictions: Sequence[Prediction], checked: Mapping[str
     thumbnails = np.frombuffer(b"".join(distinct), THUMBNAIL)
     same = same_pictures(thumbnails, find_matches(thumbnails) if len(distinct) > 1 else [])
     photos = [
-        Surveyed(found, same[distinct[own]] if own else found.path, position, checked.get(os.path.abspath(found.path)))
+        Surveyed(
+            found,
+            same[distinct[own]] if own else found.path,
+            position,
+            checked.get(os.path.abspath(file_of(found.path))),
+        )
         for found, (own, position) in zip(predictions, looks, strict=True)
     ]
     return survey_of(card, photos)
+
+
+def _recorded_positions(folder: Path) -> dict[Path, Position]:
+    """Those that the phone app took: a browser gets its photos without theirs."""
+    found: dict[Path, Position] = {}
+    for row in records_in(folder / RECORDS) if (folder / RECORDS).is_file() else ():
+        with suppress(KeyError, ValueError):
+            north, east = (float(row[key].replace(",", ".")) for key in ("latitude", "longitude"))
+            found |= {folder / row["path"]: (north, east)} if abs(north) <= 90 and abs(east) <= 180 else {}
+    return found

@@ -50,7 +50,7 @@ class Update:
         new = terms.classed(read_layout(data.root, terms.reading), data.named)
         new = graded(new, replace(terms.reading, may_lack_grades=False))
         if not new.photos:
-            raise PlantlitError(f"No photo in {data.root} has a label that can be used; check --data.labels.")
+            raise PlantlitError(f"No photo in {data.locate()} has a label; give some with `plantlit label`.")
         return new.of((*self.earlier.photos, *new.photos))
 
     def divided(self, hashed: Dataset, store: EmbeddingStore, run_seed: int, workers: Workers) -> Dataset:
@@ -72,7 +72,7 @@ class Update:
         )
 
     def _present(self, hashed: Dataset, given: Sequence[Photo]) -> Dataset:
-        """The earlier photos that are still there, or are among the `given` ones. Those have the last word on labels."""
+        """The earlier photos that are still there, or are among the `given` ones, whose labels count."""
         there = {(photo.file, photo.digest) for photo in hashed.photos if photo.group}
         again = {photo.key: photo for photo in given}
         here = {((hashed.root / photo.file).as_posix(), photo.digest): photo.file for photo in given}

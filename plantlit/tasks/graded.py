@@ -119,6 +119,10 @@ class Graded(Task):
         grade["grade_probabilities"] = grade.pop("probabilities")
         return self.main.outputs(self.of_part(probabilities, 0)) | grade
 
+    def pooled(self, probabilities: Tensor, familiar: Tensor, ok: Tensor) -> tuple[Tensor, Tensor]:
+        main, grade = (part.pooled(self.of_part(probabilities, at), familiar, ok) for at, part in enumerate(self.parts))
+        return torch.cat([main[0], grade[0]], 1), main[1]
+
     def described(self, probabilities: Tensor) -> list[dict[str, Any]]:
         labels, grades = (part.described(self.of_part(probabilities, at)) for at, part in enumerate(self.parts))
         names = {"grade": "label", "expected_grade": "expected_grade", "grade_probabilities": "probabilities"}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from plantlit.data.dataset import JOINT, parted
+from plantlit.data.sources.words import is_healthy
 from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.questions import Questions
 from plantlit.tasks.tallies import class_intervals, class_scores
@@ -75,6 +76,12 @@ class MultiLabel(Questions):
 
     def names(self, label: str) -> Sequence[str]:
         return parted(label)
+
+    def pooled(self, probabilities: Tensor, familiar: Tensor, ok: Tensor) -> tuple[Tensor, Tensor]:
+        """A plant has what any of its leaves has, and is healthy only if all are."""
+        healthy, mask = probabilities.new_tensor(list(map(is_healthy, self.classes))), familiar[:, None]
+        most, least = (probabilities * mask).amax(0, True), (probabilities * mask + 1 - mask).amin(0, True)
+        return healthy * least + (1 - healthy) * most, super().pooled(probabilities, familiar, ok)[1]
 
     def outputs(self, probabilities: Tensor) -> dict[str, Tensor]:
         return {"probabilities": probabilities, "labels": self.answers(probabilities)}

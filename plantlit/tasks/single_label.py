@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from plantlit.data.sources.words import is_healthy
 from plantlit.tasks.tallies import confusion_scores
 from plantlit.tasks.task import Array, Scores, Task
 
@@ -22,6 +23,15 @@ class SingleLabel(Task):
 
     def answers(self, probabilities: Tensor) -> Tensor:
         return probabilities.argmax(1)
+
+    def pooled(self, probabilities: Tensor, familiar: Tensor, ok: Tensor) -> tuple[Tensor, Tensor]:
+        """A sick leaf speaks before a healthy one, and an `ok` one before the rest. Those that speak must agree."""
+        answers = self.members(self.answers(probabilities))
+        sick = (answers * answers.new_tensor([not is_healthy(name) for name in self.classes])).sum(1)
+        rank = familiar * (1 + ok + 2 * sick)
+        speaking = (rank == rank.amax(0)).float()
+        agreeing = ((speaking * ok)[None] @ answers)[0].amax(0) == speaking.sum()
+        return speaking[None] @ probabilities / speaking.sum(), agreeing
 
     def evidence(self, logits: Tensor, label: str) -> Tensor:
         return logits[self.classes.index(label)] - logits.mean()

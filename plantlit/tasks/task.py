@@ -175,6 +175,13 @@ class Task(ABC):
         """Those of an exported graph, beside `status`."""
         return {"probabilities": probabilities}
 
+    def pooled(self, probabilities: Tensor, familiar: Tensor, ok: Tensor) -> tuple[Tensor, Tensor]:
+        """One plant's probabilities from those of its leaves, and whether that answer is `ok`.
+
+        The masks are of 0 and 1, and at least one leaf is familiar. By default, it is the mean.
+        """
+        return familiar[None] @ probabilities / familiar.sum(), (familiar - ok).amax(0) < 0.5
+
     def described(self, probabilities: Tensor) -> list[dict[str, Any]]:
         """For each photo, the fields of its `Prediction`."""
         found = self.answers(probabilities), self.confidence(probabilities), probabilities

@@ -15,6 +15,8 @@ class Download:
 
     url: str
     checksum: str
+    otherwise: str = "get the photos yourself and pass --data.root"
+    """What to do if it can't be had."""
 
     def fetch(self) -> Path:
         import pooch  # Slow to import, and rarely needed.
@@ -27,11 +29,10 @@ class Download:
                 return Path(pooch.retrieve(self.url, self.checksum, name, folder, progressbar=True))
             except ValueError as error:
                 raise PlantlitError(
-                    f"The download from {self.url} doesn't have the checksum {self.checksum}, and was discarded; get "
-                    "the photos yourself and pass --data.root."
+                    f"The download from {self.url} doesn't have the checksum {self.checksum}, and was discarded; "
+                    f"{self.otherwise}."
                 ) from error
             except OSError as error:
                 raise PlantlitError(
-                    f"The photos can't be fetched from {self.url} ({type(error).__name__}); check the connection, or "
-                    "get them yourself and pass --data.root."
+                    f"{self.url} can't be fetched ({type(error).__name__}); check the connection, or {self.otherwise}."
                 ) from error

@@ -10,7 +10,8 @@ from plantlit.data.sources.coco import coco_files, read_coco
 from plantlit.data.sources.folders import has_class_folders, read_folders
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Layout, Reading
-from plantlit.data.sources.table import read_roboflow, read_tables, roboflow_files
+from plantlit.data.sources.records import record_files
+from plantlit.data.sources.table import read_beside, read_tables, roboflow_files
 from plantlit.data.sources.voc import read_voc, voc_files
 from plantlit.data.sources.words import folder_splits, holds_no_class
 from plantlit.data.sources.yolo import read_yolo, yolo_files
@@ -20,7 +21,7 @@ _EXPORTS: dict[Layout, tuple[str, Callable[[Files], list[str]], Callable[[Files,
     "voc": ("Pascal VOC", voc_files, read_voc),
     "coco": ("COCO", coco_files, read_coco),
     "yolo": ("YOLO", yolo_files, read_yolo),
-    "roboflow": ("Roboflow's CSV", roboflow_files, read_roboflow),
+    "roboflow": ("Roboflow's CSV", roboflow_files, read_beside),
 }
 _NEARLY_ALL = 0.9
 
@@ -36,10 +37,13 @@ def read_layout(root: Path, reading: Reading) -> Dataset:
         )
     needed = reading.grade_column and not reading.may_lack_grades
     columns = {"group": reading.group_column, "label": reading.label_columns, "grade": needed}
-    if (named := next(filter(columns.get, columns), None)) and not reading.tables:
+    records = [] if reading.layout or reading.class_level else record_files(files)
+    if (named := next(filter(columns.get, columns), None)) and not (reading.tables or records):
         raise PlantlitError(f"--data.{named}_column needs a label table; name one with --data.labels.")
     if reading.tables:
         dataset, otherwise = _split_by_folder(read_tables(files, reading)), "no label: not in the label table"
+    elif records:
+        dataset, otherwise = read_beside(files, records, reading), "no label: not in the phone's records"
     else:
         dataset, otherwise = _read_unaided(files, reading), "no label: no annotation"
     dataset = dataset.without(lambda photo: files.unread.get(photo.file))

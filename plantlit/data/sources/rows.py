@@ -41,7 +41,9 @@ class Sheet:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
 
 
-def read_sheet(table: Path, encoding: str | None, titles: Collection[str], is_photo: Callable[[str], bool]) -> Sheet:
+def read_sheet(
+    table: Path, encoding: str | None, titles: Collection[str], is_photo: Callable[[str], bool], key: str = "path"
+) -> Sheet:
     """`titles` are names, in lower case, that a header may have; `is_photo` says whether a cell names a photo."""
     if not table.is_file():
         raise PlantlitError(f"The label table {table} doesn't exist; check --data.labels.")
@@ -63,6 +65,8 @@ def read_sheet(table: Path, encoding: str | None, titles: Collection[str], is_ph
         sheets = [sheet for sheet in sheets if _titled(sheet.header, titles) == most]
     if len(sheets) > 1:
         raise PlantlitError(f"Several sheets of {table} hold labels; save the one to use as a file of its own.")
+    if not sheets and key != "path":
+        raise PlantlitError(f"No sheet of {table}, or more than one, has a header with the column {key!r}.")
     if not sheets:
         raise PlantlitError(
             f"The label table {table} has no header with a column 'path', and no row near its top names a photo; check "

@@ -39,7 +39,8 @@ def roboflow_files(files: Files) -> list[str]:
     return [file for file in files.documents if PurePosixPath(file).name in ("_classes.csv", "_annotations.csv")]
 
 
-def read_roboflow(files: Files, sources: list[str], reading: Reading) -> Dataset:
+def read_beside(files: Files, sources: list[str], reading: Reading) -> Dataset:
+    """Tables among the files, whose paths are relative to their own folders."""
     return _joined([_read(files, files.root / file, reading, None, file.rpartition("/")[0]) for file in sources])
 
 

@@ -53,7 +53,9 @@ function complete() {
 
 async function accept() {
   if (view === "guessed") {
-    const ids = [...$("tiles").children].filter((tile) => tile.ariaPressed === "true").map((tile) => Number(tile.value));
+    const ids = [...$("tiles").children]
+      .filter((tile) => tile.ariaPressed === "true")
+      .map((tile) => Number(tile.value));
     if (ids.length) await act("label", { ids, ...grid.answer, grid: true });
   } else if (view === "one" && complete()) {
     await act("label", { ids: [shown.id], ...choice });
@@ -76,7 +78,10 @@ function pickGrade(grade) {
 
 function keyed(names, keys, picked, pick) {
   return names.map((name, at) => {
-    const button = element("button", "", { ariaPressed: String(picked(name)), onclick: () => inTurn(() => pick(name)) });
+    const button = element("button", "", {
+      ariaPressed: String(picked(name)),
+      onclick: () => inTurn(() => pick(name)),
+    });
     if (keys[at]) button.append(element("kbd", keys[at]), " ");
     button.append(element("bdi", name));
     return button;
@@ -105,13 +110,19 @@ function draw() {
   for (const { id } of state.queue.slice(1)) new Image().src = `photo/large/${id}`;
   $("photo").hidden = !shown;
   $("empty").hidden = Boolean(shown);
-  $("empty").textContent = state.thinking ? "Looking through the photos…" : `Nothing is left to label. All is in ${state.table}.`;
+  $("empty").textContent = state.thinking
+    ? "Looking through the photos…"
+    : `Nothing is left to label. All is in ${state.table}.`;
   $("name").textContent = shown?.name ?? "";
   $("why").textContent = [shown?.why, shown?.now && `Now labelled ${worded(shown.now)}`].filter(Boolean).join(". ");
   $("accept").disabled = !complete();
   $("accept").replaceChildren(complete() ? `${worded(choice)} ` : "Choose below ", element("kbd", "Enter"));
-  $("classes").replaceChildren(...keyed(state.classes, CLASS_KEYS, (name) => Boolean(shown && choice.labels.includes(name)), pickClass));
-  $("grades").replaceChildren(...keyed(state.grades, GRADE_KEYS, (name) => Boolean(shown) && choice.grade === name, pickGrade));
+  $("classes").replaceChildren(
+    ...keyed(state.classes, CLASS_KEYS, (name) => Boolean(shown && choice.labels.includes(name)), pickClass),
+  );
+  $("grades").replaceChildren(
+    ...keyed(state.grades, GRADE_KEYS, (name) => Boolean(shown) && choice.grade === name, pickGrade),
+  );
   $("known").replaceChildren(...state.classes.map((name) => element("option", name)));
   $("grade-title").hidden = !state.grades.length;
   $("new").hidden = state.fixed;
@@ -121,7 +132,8 @@ function draw() {
 function countPicked() {
   const count = $("tiles").querySelectorAll('[aria-pressed="true"]').length;
   $("accept-all").hidden = view !== "guessed" || !count;
-  if (count && grid.answer) $("accept-all").replaceChildren(`These ${count} are ${worded(grid.answer)} `, element("kbd", "Enter"));
+  if (count && grid.answer)
+    $("accept-all").replaceChildren(`These ${count} are ${worded(grid.answer)} `, element("kbd", "Enter"));
 }
 
 async function loadGrid(label) {
@@ -129,7 +141,9 @@ async function loadGrid(label) {
   grid = await ask(`grid?${query}`);
   $("choice").hidden = !grid.choices.length;
   $("choice").replaceChildren(
-    ...grid.choices.map(([name, count]) => element("option", `${name} (${count})`, { value: name, selected: name === grid.label })),
+    ...grid.choices.map(([name, count]) =>
+      element("option", `${name} (${count})`, { value: name, selected: name === grid.label }),
+    ),
   );
   const hints = { guessed: "Click each one that is wrong, to leave it out.", labelled: "Click one to correct it." };
   $("hint").textContent = grid.photos.length ? hints[view] : "Nothing yet: label some photos of two classes first.";

@@ -1,0 +1,92 @@
+"""Exporting a run, in either format."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+from plantlit.data.photos.decode import UnreadableError
+from plantlit.data.photos.geometry import Geometry, Pixels
+from plantlit.data.synthetic import draw_leaves
+from plantlit.errors import PlantlitError
+from plantlit.files import check_outputs, read_json
+from plantlit.inference import export as onnx
+from plantlit.inference.inputs import photo_files
+from plantlit.inference.saved import load_model, model_folder
+from plantlit.phone.app import write_app
+from plantlit.run.record import recorded_photos
+
+Place = str | os.PathLike[str]
+_CHECKED = 50
+
+
+def export(
+    run: Place,
+    out: Place,
+    format: Literal["onnx", "app"] = "onnx",
+    photos: str | Path | None = None,
+    caller_isolates_leaf: bool = False,
+    title: str = "Crop check",
+    words: str | Path | None = None,
+    runtime: str | Path | None = None,
+    overwrite: bool = False,
+) -> str:
+    """Write a model as one ONNX file, or as an app for phones. Returns a sentence on how it was checked.
+
+    Args:
+        run: A run folder, or its model/ folder.
+        out: A new ONNX file, or the app's folder.
+        format: `onnx`, or `app` for a static web app that works offline.
+        photos: To check the export on. By default, the run's own.
+        caller_isolates_leaf: Your program does the model's HSV step.
+        title: The app's name.
+        words: For the app, a table with each class's local `name` and your `advice`.
+        runtime: For the app, the folder of npm's onnxruntime-web. By default, it is fetched from its CDN, once.
+        overwrite: Replace an earlier export.
+    """
+    if format == "onnx":
+        check_outputs([os.fspath(out)], [".onnx"], overwrite)
+        if words or runtime:
+            raise PlantlitError("--words and --runtime are for the app; add --format app.")
+    model, home = load_model(run), model_folder(run).resolve()
+    geometry = model.card.features.geometry
+    real = _read(photo_files(photos) if photos else _own_photos(home.parent), geometry)
+    if photos and not real:
+        raise PlantlitError(f"None of the photos in {photos} can be read.")
+    samples = real or _drawn(geometry)
+    if format == "onnx":
+        agreement = onnx.export(model, Path(out), samples, caller_isolates_leaf)
+    else:
+        scores = home.parent / "metrics.json"  # They aren't those of a refitted model.
+        metrics = read_json(scores) if home.name == "model" and scores.is_file() else None
+        table, package = (Path(one) if one else None for one in (words, runtime))
+        agreement = write_app(model, Path(out), samples, metrics, title, table, package, overwrite)
+    size = sum(file.stat().st_size for file in (Path(out), *Path(out).glob("*")) if file.is_file())
+    return (
+        f"Wrote {out} ({size / 1e6:.0f} MB). Checked on {agreement.photos} "
+        f"{'photos' if real else 'drawn leaves (name real ones with --photos)'}: {agreement.same_label} have the run's "
+        f"label, and the probabilities differ by at most {agreement.largest_difference:.1g}."
+    )
+
+
+def _own_photos(run: Path) -> list[Path]:
+    if (dataset := recorded_photos(run)) is None:
+        return []
+    return [dataset.root / p.file for p in sorted(dataset.photos, key=lambda p: (p.split == "train", p.key))]
+
+
+def _drawn(geometry: Geometry) -> list[Pixels]:
+    """For a model that has been parted from its photos."""
+    with TemporaryDirectory() as folder:
+        return _read(photo_files(draw_leaves(Path(folder), "abcde", _CHECKED // 5)), geometry)
+
+
+def _read(files: Iterable[Path], geometry: Geometry) -> list[Pixels]:
+    samples = []
+    for file in islice(files, _CHECKED):
+        with suppress(UnreadableError):
+            samples.append(geometry.read(file))
+    return samples
