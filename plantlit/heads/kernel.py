@@ -87,6 +87,12 @@ class KernelNetwork(Network):
         return self.head(embeddings)  # type: ignore[no-any-return]
 
 
+def in_bytes(points: Tensor) -> tuple[Tensor, Tensor]:
+    """As int8, and each column's step. That is a power of two, so half precision holds the products exactly."""
+    steps = 2 ** (points.abs().amax(0) / 127).log2().ceil().clamp(min=-14)
+    return (points / steps).round().char(), steps
+
+
 def rough_logits(scores: Tensor) -> Tensor:
     """From raw scores, uncalibrated: good enough to tell the answer, and which answers are close calls."""
     return 10 * (scores - 0.5)
@@ -132,7 +138,7 @@ def solve_kernel(
     columns = worth.argsort(descending=True, stable=True)[:_COLUMNS].sort().values
     spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()
     head = Kernel(len(prior)).having(columns=columns, centre=centre[columns], spread=spread)
-    head = head.having(references=head.points(sample).half().float())  # They are saved in half precision.
+    head = head.having(references=torch.mul(*in_bytes(head.points(sample))))  # So that an export loses nothing.
     gram, right, lift = _likeness(head.gaps(head.references)), wanted - prior, None
     if len(kept) < len(among):
         lift = _factor(gram, 1e-3)

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from onnx import GraphProto, ModelProto, TensorProto, load_from_string, numpy_helper
 from onnx.compose import add_prefix_graph
 from onnx.helper import make_node, set_model_props
@@ -17,16 +17,17 @@ from torch import Tensor, nn
 from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import Backbone
-from plantlit.features.engine import Engine
+from plantlit.features.engine import Embedder, Engine
 from plantlit.features.quantised import exported, session
+from plantlit.features.rows import Embeddings
 from plantlit.files import atomic
+from plantlit.heads.kernel import in_bytes
 from plantlit.inference.model import STATUSES, Card, Model
-from plantlit.inference.predictor import Prediction, predictions
+from plantlit.inference.predictor import predictions
 from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
 _TOLERANCE = 0.02
-_WORTH_PACKING = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,17 @@ def facts_of(card: Card) -> dict[str, Any]:
 
 
 def checked_graph(model: Model, samples: Sequence[Pixels], with_far: bool = False) -> tuple[bytes, Agreement]:
-    graph = _graph(model.cpu().eval(), samples[0], with_far)
+    parts = _exact(model).load(model.cpu().eval().parts)
+    _embedded(parts, samples[:1])
+    with ThreadPoolExecutor(1) as pool:
+        # Tracing takes one core. Graphs in int8 can use another: once started, they don't touch what is traced.
+        rows = pool.submit(_embedded, parts, samples)
+        if not all(map(_exact(model).graph_of, model.parts)):
+            rows.result()
+        graph = _graph(model, samples[0], with_far)
     set_model_props(graph, {key: json.dumps(value) for key, value in facts_of(model.card).items()})
     content = graph.SerializeToString()
-    return content, _check(model, content, samples)
+    return content, _check(model, content, samples, rows.result())
 
 
 def _exact(model: Model) -> Engine:
@@ -106,40 +114,37 @@ def _graph(model: Model, sample: Pixels, with_far: bool) -> ModelProto:
         dynamic_shapes=(batch, (batch,) * len(inner))[: 1 + bool(inner)],
     )
     del whole.graph.input[1:]
-    _pack(whole.graph, model.kernel.references.numpy())
+    _pack(whole.graph, model.kernel.references)
     for name, (graph, _) in inner.items():  # A photo at a time, so that none depends on its batch.
         body = add_prefix_graph(load_from_string(graph).graph, f"{name}.")
         whole.graph.node.insert(0, make_node("Scan", ["pixels"], [name], body=body, num_scan_inputs=1))
     return whole
 
 
-def _pack(graph: GraphProto, references: NDArray[np.float32]) -> None:
-    """In place: a kernel's references get 8 bits, with a range for each column. They are much of the file."""
-    for tensor in [one for one in graph.initializer if sorted(one.dims) == sorted(references.shape)]:
-        floats, name = numpy_helper.to_array(tensor), tensor.name
-        if floats.size < _WORTH_PACKING or not np.array_equal(floats, references):
-            continue
-        least, steps = floats.min(0), np.maximum(np.ptp(floats, 0), 1e-12) / np.float32(255)
-        arrays = {"whole": np.round((floats - least) / steps).astype(np.uint8), "steps": steps, "least": least}
-        graph.initializer.remove(tensor)
-        graph.initializer.extend(numpy_helper.from_array(array, f"{name}.{part}") for part, array in arrays.items())
-        graph.node.insert(0, make_node("Add", [f"{name}.scaled", f"{name}.least"], [name]))
-        graph.node.insert(0, make_node("Mul", [f"{name}.floats", f"{name}.steps"], [f"{name}.scaled"]))
-        graph.node.insert(0, make_node("Cast", [f"{name}.whole"], [f"{name}.floats"], to=TensorProto.FLOAT))
+def _embedded(embedder: Embedder, samples: Sequence[Pixels]) -> Embeddings:
+    return np.array([row for _, row in embedder(samples, lambda pixels: pixels)])
 
 
-def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
+def _pack(graph: GraphProto, references: Tensor) -> None:
+    """In place: a kernel's references, which are much of the file, go in 8 bits. Those of format 1 don't fit them."""
+    whole, steps = (part.numpy() for part in in_bytes(references))
+    for tensor in [one for one in graph.initializer if tuple(one.dims) == references.shape]:
+        if np.array_equal(numpy_helper.to_array(tensor), whole * steps):
+            name = tensor.name
+            graph.initializer.remove(tensor)
+            graph.initializer.extend(map(numpy_helper.from_array, (whole, steps), (f"{name}.whole", f"{name}.steps")))
+            graph.node.insert(0, make_node("Mul", [f"{name}.floats", f"{name}.steps"], [name]))
+            graph.node.insert(0, make_node("Cast", [f"{name}.whole"], [f"{name}.floats"], to=TensorProto.FLOAT))
+
+
+def _check(model: Model, content: bytes, samples: Sequence[Pixels], rows: Embeddings) -> Agreement:
     runner, task = session(content), model.card.task
     batches = chunks(progress(samples, "Checking", len(samples)), 5)
     results = zip(*threaded(lambda batch: runner.run(None, {"pixels": np.stack(batch)}), batches), strict=True)
     outputs = {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
     shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
 
-    def by(engine: Engine) -> list[Prediction]:
-        rows = [row for _, row in engine.load(model.to(engine.device).parts)(samples, lambda pixels: pixels)]
-        return predictions(model, [""] * len(samples), np.array(rows))
-
-    ours = by(_exact(model))
+    ours = predictions(model, [""] * len(samples), rows)
     differences = np.abs(shares - [[*p.probabilities.values(), *p.grade_probabilities.values()] for p in ours]).max(1)
     same = np.array([STATUSES[status] == found.status for status, found in zip(statuses, ours, strict=True)])
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
@@ -149,7 +154,8 @@ def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement
             "in probability), so it wasn't written."
         )
     # The labels are counted against what `predict` gives, which may compute in bf16.
-    ours = ours if model.engine() == _exact(model) else by(model.engine())
+    if (engine := model.engine()) != _exact(model):
+        ours = predictions(model, [""] * len(samples), _embedded(engine.load(model.to(engine.device).parts), samples))
     pairs = zip(ours, task.described(torch.from_numpy(shares)), strict=True)
     agreeing = sum((found.label, found.grade) == (fields["label"], fields.get("grade")) for found, fields in pairs)
     return Agreement(len(samples), agreeing, float(max(differences)))

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -60,4 +61,7 @@ def test_the_default_model_is_exported_in_int8_and_no_photo_depends_on_its_batch
     together, alone = (session.run(None, {"pixels": batch})[0] for batch in (pixels, pixels[:1]))
     assert alone == pytest.approx(together[:1], abs=1e-5)
     assert together.max(1) == pytest.approx([found.confidence for found in predictor.predict(files)], abs=2e-3)
+    references = predictor.model.kernel.references
+    stored = [one.data_type for one in onnx.load("model.onnx").graph.initializer if tuple(one.dims) == references.shape]
+    assert stored == [onnx.TensorProto.INT8]
     assert (tmp_path / "model.onnx").stat().st_size < 35e6
