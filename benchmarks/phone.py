@@ -78,7 +78,7 @@ def main() -> None:
                     Path(name, "profile"), executable_path=shutil.which("chromium")
                 ).new_page()
                 page.goto(server.stdout.readline().split()[-1])
-                page.get_by_text("Ready").wait_for()
+                page.get_by_text("Ready,").wait_for()
                 for file in files:
                     seconds_for(page, file)
                 labels, statuses = np.transpose(page.evaluate(ANSWERS))
@@ -96,9 +96,9 @@ def main() -> None:
     row = [
         f"{np.median(times):.2f} s",
         f"{times.max():.2f} s",
-        *(f"{np.median(part):.0f} MB" for part in (memory[:50], memory[-50:])),
+        ", ".join(f"{np.median(part):.0f}" for part in np.split(memory, 5)),
     ]
-    show(("12 megapixels: median", "Most", "Memory, first 50 of 200", "Last 50"), [row])
+    show(("12 megapixels: median", "Most", "Megabytes, in each 40 of 200"), [row])
 
 
 if __name__ == "__main__":

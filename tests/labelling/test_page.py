@@ -88,6 +88,8 @@ def test_a_grid_accepts_many_and_a_review_corrects_one(page, run_of):
         page.locator("#tiles button").first.click()
         expect(page.locator("#tiles button").first).to_have_attribute("aria-pressed", "false")
         left, *accepted = (tile.get_attribute("title") for tile in page.locator("#tiles button").all())
+        page.set_viewport_size({"width": 500, "height": 400})
+        expect(page.locator("#tiles button").last).to_be_in_viewport(ratio=1)
         page.keyboard.press("Enter")
         wait_for(lambda: rows("t.csv"))
         assert [(row["path"], row["chosen_by"]) for row in rows("t.csv")] == [(path, "grid") for path in accepted]

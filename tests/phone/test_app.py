@@ -166,7 +166,8 @@ def test_a_plant_gets_one_answer_and_a_new_place_gets_none(site, leaves):
         assert add(page, *leaves["healthy"][:2], leaves["blight"][0]) == ["blight"]
         assert add(page, leaves["rust"][0]) == ["Not sure"]
         page.uncheck("#same")
-        add(page, *(write(tinted(marked(1, [n])), Path(f"away-{n}.png")) for n in range(11)))
+        away = [write(tinted(marked(1, [n])), Path(f"away-{n}.png")) for n in range(11)]
+        assert set(add(page, leaves["rust"][1], *away)) == {"New place"}
         assert add(page, leaves["rust"][1]) == ["New place"]
 
 

@@ -91,10 +91,11 @@ function keyed(names, keys, picked, pick) {
 function drawHeader() {
   const { estimate } = state;
   $("progress").textContent = `${state.labelled} of ${state.total} labelled`;
-  $("estimate").textContent = estimate
-    ? `Its guesses are right for ${percent(estimate.accuracy)} (${percent(estimate.low)} to ${percent(estimate.high)}) ` +
-      `of ${estimate.n} photos drawn at random`
-    : "";
+  $("estimate").textContent =
+    estimate?.n > 1
+      ? `Its guesses are right for ${percent(estimate.accuracy)} (${percent(estimate.low)} to ${percent(estimate.high)}) ` +
+        `of ${estimate.n} photos drawn at random`
+      : "";
   for (const name of ["one", "guessed", "labelled"]) $(`show-${name}`).ariaPressed = String(view === name);
 }
 
@@ -102,6 +103,7 @@ function draw() {
   drawHeader();
   $("one").hidden = view !== "one";
   $("many").hidden = view === "one";
+  $("many").className = view;
   if (!shown && state.queue.length) {
     [shown] = state.queue;
     choice = structuredClone(shown.guess ?? shown.now) ?? { labels: [], grade: null };

@@ -151,6 +151,14 @@ async function addAll(files, place) {
     draw();
     await add(file, place);
   }
+  // The later photos may show that the first were from a new place too.
+  for (const plant of plants.at(-1)?.answer.elsewhere ? plants : []) {
+    for (const record of plant.leaves) await records.change([record], { answer: await decide([record.seen], []) });
+    plant.answer = await decide(
+      plant.leaves.map(({ seen }) => seen),
+      [],
+    );
+  }
   status = null;
   navigator.storage?.persist?.();
 }

@@ -93,4 +93,5 @@ addEventListener("message", async ({ data: { job, given }, ports: [port] }) => {
   } catch (error) {
     port.postMessage({ error: String(error) });
   }
+  port.close();
 });
