@@ -9,7 +9,7 @@ set -euo pipefail
 
 devices=(--trainer.num_nodes "$SLURM_JOB_NUM_NODES" --trainer.devices "$SLURM_NTASKS_PER_NODE")
 if [ -f "$2/config.yaml" ]; then
-    srun plantlit fit --resume "$2" "${devices[@]}"
+    srun --kill-on-bad-exit=1 --wait=0 plantlit fit --resume "$2" "${devices[@]}"
 else
-    srun plantlit fit --data.root "$1" --model finetune --out "$2" "${devices[@]}"
+    srun --kill-on-bad-exit=1 --wait=0 plantlit fit --data.root "$1" --model finetune --out "$2" "${devices[@]}"
 fi

@@ -83,7 +83,7 @@ def audit(root: Place | None = None, *, out: Place | None = None, **settings: An
     parser = Settings.of("audit")
     with contained():
         config, _ = parse_keywords(parser, [], _with(settings, root, out))
-        return auditing.audit(parser.built(config).data, _out(config))
+        return auditing.audit(parser.built(config).data, _out(config), config.trainer.accelerator)
 
 
 def _with(settings: Mapping[str, Any], root: Place | None, out: Place | None) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Sharing work among the ranks of `torch.distributed`. With one process, each function is the plain case."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -28,6 +29,16 @@ def world_size() -> int:
 
 
 class _Ranks(Workers):
+    _group: Any = None
+
+    def open(self) -> None:
+        """Talk through Gloo from now on. It notices a dead rank at once, so it may wait as long as the trees take."""
+        self._group = dist.new_group(backend="gloo", timeout=timedelta(days=1))
+
+    def close(self) -> None:
+        dist.barrier(self._group)
+        self._group = None
+
     def spread(self, work: Callable[[Iterable[A]], Iterable[B]], items: Iterable[A]) -> Iterator[B]:
         world = world_size()
         if world == 1:
@@ -36,7 +47,7 @@ class _Ranks(Workers):
         for batch in chunks(items, _ROUND * world):
             size = -(-len(batch) // world)
             shares: list[Any] = [None] * world
-            dist.all_gather_object(shares, list(work(batch[rank() * size : (rank() + 1) * size])))
+            dist.all_gather_object(shares, list(work(batch[rank() * size : (rank() + 1) * size])), self._group)
             yield from chain.from_iterable(shares)
 
     def once(self, decide: Callable[[], A]) -> A:
@@ -48,11 +59,11 @@ class _Ranks(Workers):
                 box[0] = decide()
             except PlantlitError as error:
                 box[0] = error
-        dist.broadcast_object_list(box)
+        dist.broadcast_object_list(box, src=0, group=self._group)
         if isinstance(box[0], PlantlitError):
             raise box[0] if rank() == 0 else SystemExit(1)  # One rank says why.
         return box[0]  # type: ignore[no-any-return]
 
 
-TOGETHER: Workers = _Ranks()
+TOGETHER = _Ranks()
 """Every rank must make the same calls. Nothing else waits for another rank."""

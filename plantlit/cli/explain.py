@@ -7,12 +7,13 @@ from plantlit.cli.parsers import parser_for
 from plantlit.data.sources.strays import EXPLAINED_COLUMNS
 from plantlit.errors import PlantlitError, suggest
 from plantlit.evaluation.gradcam import explained
+from plantlit.features.engine import device_named
 from plantlit.files import atomic, write_csv
 from plantlit.inference.inputs import file_of
 from plantlit.inference.predictor import load
 from plantlit.progress import progress
 from plantlit.run.folder import check_unused
-from plantlit.settings.parser import add_run
+from plantlit.settings.parser import add_accelerator, add_run
 
 _SIDE = 1024
 
@@ -24,8 +25,9 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", required=True, help="A new folder for the pictures.")
     parser.add_argument("--label", type=str | None, help="Show the evidence for this class, not for the predicted one.")
     parser.add_argument("--grade", type=bool, default=False, help="Show the evidence for the grade beside the label.")
+    add_accelerator(parser)
     config = parser.parse_args(arguments)
-    predictor, out = load(config.run), Path(config.out)
+    predictor, out = load(config.run, str(device_named(config.trainer.accelerator))), Path(config.out)
     task, part = predictor.model.card.task, int(config.grade)
     if part >= len(task.parts):
         raise PlantlitError("The model gives no grade beside its label; drop --grade.")

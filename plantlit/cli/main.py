@@ -62,7 +62,8 @@ def _take_over(command: str) -> ModuleType:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        # A pipe on Windows would get the local code page.
+        stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         run(sys.argv[1:], own_process=True)
     except PlantlitError as error:

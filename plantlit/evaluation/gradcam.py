@@ -33,9 +33,9 @@ def heat(network: Network, pixels: Pixels, evidence_in: Callable[[Tensor], Tenso
     """[14, 14], from 0 to 1, over the part of the input that the network looks at."""
     taps: list[tuple[Tensor, Tensor, Callable[[Tensor], Tensor]]] = []
 
-    def watch(_module: nn.Module, _inputs: Any, output: Any, width: int) -> None:
+    def watch(_module: nn.Module, _inputs: Any, output: Any, width: int, last: bool) -> None:
         output = output[0] if isinstance(output, tuple) else output
-        taps.append((output, output.detach().clone(), partial(as_maps, width=width)))
+        taps.append((output, output.detach().clone(), partial(as_maps, width=width, last=last)))
 
     def watch_read(_module: nn.Module, _inputs: Any, output: Tensor) -> None:
         """These maps are far from zero everywhere, so only what stands out from the rest is evidence."""
@@ -46,14 +46,14 @@ def heat(network: Network, pixels: Pixels, evidence_in: Callable[[Tensor], Tenso
     # The two deepest stages of each backbone: the shallow ones show edges, whatever the class.
     reading = [backbone for backbone in network.backbones() if backbone.pooling == "blocks"]
     watched = [
-        (backbone.body.get_submodule(path), width)
+        (backbone.body.get_submodule(path), width, backbone.channels_last)
         for backbone in network.backbones()
         if backbone not in reading
         for path, width in zip(backbone.stage_paths[-2:], backbone.stage_widths[-2:], strict=True)
     ]
     if not network.backbones():
-        watched = [(part, part.out_channels) for part in network.modules() if isinstance(part, nn.Conv2d)][-1:]
-    hooks = [part.register_forward_hook(partial(watch, width=width)) for part, width in watched]
+        watched = [(part, part.out_channels, False) for part in network.modules() if isinstance(part, nn.Conv2d)][-1:]
+    hooks = [part.register_forward_hook(partial(watch, width=width, last=last)) for part, width, last in watched]
     hooks += [backbone.read.register_forward_hook(watch_read) for backbone in reading]
     batch = as_batch([pixels]).to(next(network.parameters()).device).float().requires_grad_()
     try:

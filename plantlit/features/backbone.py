@@ -62,23 +62,25 @@ class Backbone(nn.Module):
     def __init__(self, name: str, size: int, pooling: Pooling = "stages", pretrained: bool = False) -> None:
         super().__init__()
         check_name(name)
-        self.name, self.size = name, size
+        self.name, self.size, self.loaded = name, size, False
         with Uninitialised() if pretrained else nullcontext():
             self.body, stages, (mean, deviation) = _torchvision(name) if name in TORCHVISION else _timm(name, size)
         if pretrained:
             self.load_pretrained()
         speed_up_depthwise(self.body)
+        self.channels_last = getattr(self.body, "output_fmt", None) == "NHWC"
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, -1, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor(deviation).view(1, -1, 1, 1))
         self.stage_paths, self.stage_widths = [path for path, _ in stages], [width for _, width in stages]
-        tapped = 0
+        tapped, modules = 0, dict(self.body.named_modules())
         for stage, (path, width) in enumerate(stages):
-            module = self.body.get_submodule(path)
+            if (module := modules.get(path)) is None:
+                raise PlantlitError(f"The stages of {name!r} can't be read; choose another backbone.")
             blocks = getattr(module, "blocks", module)
             inner = list(blocks)[_EVERY - 1 : -_EVERY : _EVERY] if isinstance(blocks, nn.Sequential) else []
             for block in inner:
-                block.register_forward_hook(partial(_tap, None, width))
-            module.register_forward_hook(partial(_tap, stage, width))
+                block.register_forward_hook(partial(_tap, None, width, self.channels_last))
+            module.register_forward_hook(partial(_tap, stage, width, self.channels_last))
             tapped += width * (len(inner) + 1)
         self.pooled_width: int = TORCHVISION[name].width if name in TORCHVISION else self.body.head_hidden_size
         self.frozen = Frozen(name, pooling)
@@ -106,6 +108,11 @@ class Backbone(nn.Module):
     def load_pretrained(self) -> None:
         state = pretrained_state(self.name, self.size)
         self.body.load_state_dict({key: state[key] for key in self.body.state_dict()})
+        self.loaded = True
+
+    def _load_from_state_dict(self, *arguments: Any) -> None:
+        self.loaded = True
+        super()._load_from_state_dict(*arguments)
 
     @property
     def credit(self) -> Credit:
@@ -158,9 +165,9 @@ class Backbone(nn.Module):
             _call.visit = _call.inside = None
 
 
-def _tap(stage: int | None, width: int, _module: nn.Module, _inputs: Any, output: Any) -> None:
+def _tap(stage: int | None, width: int, last: bool, _module: nn.Module, _inputs: Any, output: Any) -> None:
     if visit := getattr(_call, "visit", None):
-        visit(stage, as_maps(output[0] if isinstance(output, tuple) else output, width))
+        visit(stage, as_maps(output[0] if isinstance(output, tuple) else output, width, last))
 
 
 def _tap_inside(pool: _Pool, channels_first: bool, _module: nn.Module, _inputs: Any, output: Tensor) -> None:
@@ -179,12 +186,12 @@ def _strength(maps: Tensor) -> Tensor:
     return (_mean(maps * maps).clamp(min=1e-12).sqrt() + 0.02).log()
 
 
-def as_maps(output: Tensor, width: int) -> Tensor:
-    """A stage's output as [batch, channels, rows, columns], given its channels."""
+def as_maps(output: Tensor, width: int, last: bool = False) -> Tensor:
+    """A stage's output as [batch, channels, rows, columns], given its channels and whether they come `last`."""
     if output.ndim == 3:  # Tokens, behind those that stand for no patch.
         side = int(int(output.shape[1]) ** 0.5)
         output = output[:, -side * side :].unflatten(1, (side, side))
-    elif output.shape[1] == width:
+    elif output.shape[1] == width and not last:
         return output
     return output.permute(0, 3, 1, 2)
 

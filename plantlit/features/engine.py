@@ -1,5 +1,7 @@
 """The engine: running features' modules over photos, as fast as a device allows."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from plantlit.data.photos.geometry import Pixels
+from plantlit.errors import PlantlitError
 from plantlit.features.prepacked import prepacked
 from plantlit.features.quantised import GRAPH, int8_graph, session, worth_quantising
 from plantlit.features.rows import Embeddings
@@ -26,6 +29,26 @@ _LARGEST = float(np.finfo(np.float16).max)
 def as_batch(pixels: Sequence[Pixels]) -> Tensor:
     """uint8 [batch, 3, size, size], channels last in memory."""
     return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
+
+
+@cache
+def has_cuda() -> bool:
+    """Whether there is a GPU that this torch can run on. If there is one that it can't, that is said, once."""
+    try:
+        own = int(os.environ.get("LOCAL_RANK") or os.environ.get("SLURM_LOCALID") or 0)  # Or all would open the first.
+        return torch.cuda.is_available() and bool(torch.ones(1, device=own % torch.cuda.device_count()).add(1).item())
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        print(f"The GPU can't be used ({cause}), so the CPU is. Another build of torch may fit it.", file=sys.stderr)
+        return False
+
+
+def device_named(accelerator: str) -> torch.device:
+    """For a command that runs on one device."""
+    device = torch.device("cpu") if accelerator == "cpu" else Engine.on().device
+    if accelerator not in ("auto", device.type) and (accelerator, device.type) != ("gpu", "cuda"):
+        raise PlantlitError(f"--trainer.accelerator {accelerator} isn't to be had here; use auto or cpu.")
+    return device
 
 
 def has_bf16(device: torch.device) -> bool:
@@ -50,7 +73,7 @@ class Engine:
     @classmethod
     def on(cls, device: torch.device | None = None, allow_bf16: bool = True, allow_int8: bool = True) -> "Engine":
         """By default, on the best device that there is."""
-        if device is None and torch.cuda.is_available():
+        if device is None and has_cuda():
             device = torch.device("cuda", torch.cuda.current_device())
         device = device or torch.device("mps" if torch.backends.mps.is_available() else "cpu")
         return cls(device, allow_bf16 and has_bf16(device), allow_int8 and device.type == "cpu")

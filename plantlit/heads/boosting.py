@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from plantlit.features.moments import contrasts
 from plantlit.features.rows import Rows, blocks
 from plantlit.heads.trees import Boosted, Trees
 from plantlit.machine import machine_cores
+from plantlit.tasks.single_label import SingleLabel
 from plantlit.tasks.task import Task
 
 
@@ -29,6 +30,16 @@ class Boosting:
     patience: int
     columns: int
     parameters: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        for name, only in (("multi_strategy", "one_output_per_tree"), ("booster", "gbtree")):
+            if self.parameters.get(name, only) != only:
+                raise PlantlitError(f"A saved model can hold only XGBoost's plain trees; leave {name} at {only}.")
+
+    def check(self) -> None:
+        """Grow one tree, so that a missing library or a wrong setting shows before training, and not after."""
+        toy = torch.eye(2), torch.arange(2)
+        replace(self, rounds=1).fit(toy, toy, SingleLabel(("", " ")), torch.ones(2), 0)
 
     def fit(
         self,

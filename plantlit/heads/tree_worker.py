@@ -74,11 +74,14 @@ def main() -> None:
     # XGBoost imports these where they are installed, which takes longer than most fits.
     sys.modules.update(dict.fromkeys(("sklearn", "pandas", "torch")))  # type: ignore[arg-type]
     message = sys.stdin.buffer.read(int(sys.argv[1]))
-    threading.Thread(target=_end_with_parent, daemon=True).start()
     try:
+        # On Windows, loading SciPy's libraries while a thread waits on standard input hangs (numpy/numpy#24290).
+        import xgboost  # noqa: F401
+
+        threading.Thread(target=_end_with_parent, daemon=True).start()
         answer = fit(np.load(io.BytesIO(message)))
     except Exception as error:
-        answer = {"error": str(error).strip().partition("\n")[0]}
+        answer = {"error": " ".join(str(error).partition("Stack trace:")[0].split())}
     print("\n" + json.dumps(answer))
 
 

@@ -28,6 +28,7 @@ from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
 _TOLERANCE = 0.02
+_MOST_BYTES = 2e9
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def facts_of(card: Card) -> dict[str, Any]:
 
 
 def checked_graph(model: Model, samples: Sequence[Pixels], with_far: bool = False) -> tuple[bytes, Agreement]:
+    if (size := sum(tensor.nbytes for tensor in model.state_dict().values())) > _MOST_BYTES:
+        raise PlantlitError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2 GB in all.")
     parts = _exact(model).load(model.cpu().eval().parts)
     _embedded(parts, samples[:1])
     with ThreadPoolExecutor(1) as pool:
@@ -153,8 +156,8 @@ def _check(model: Model, content: bytes, samples: Sequence[Pixels], rows: Embedd
             f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
             "in probability), so it wasn't written."
         )
-    # The labels are counted against what `predict` gives, which may compute in bf16.
-    if (engine := model.engine()) != _exact(model):
+    # The labels are counted against what `predict` gives on this CPU, which may compute in bf16.
+    if (engine := model.engine(torch.device("cpu"))) != _exact(model):
         ours = predictions(model, [""] * len(samples), _embedded(engine.load(model.to(engine.device).parts), samples))
     pairs = zip(ours, task.described(torch.from_numpy(shares)), strict=True)
     agreeing = sum((found.label, found.grade) == (fields["label"], fields.get("grade")) for found, fields in pairs)

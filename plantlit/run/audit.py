@@ -16,7 +16,7 @@ from plantlit.data.photos.pixels import PixelCache, with_digests
 from plantlit.data.prepare import Survey, check_classes, survey
 from plantlit.evaluation.audit import Finding, balance_findings, file_findings, mislabel_findings, shortcuts
 from plantlit.features.backbone import DEFAULT_BACKBONE
-from plantlit.features.engine import Engine
+from plantlit.features.engine import Engine, device_named
 from plantlit.features.record import Features
 from plantlit.features.store import EmbeddingStore
 from plantlit.files import write_csv, write_json
@@ -44,12 +44,15 @@ _COUNTED = {
 }
 
 
-def audit(data: DataModule, out: Path | None) -> AuditResult:
+def audit(data: DataModule, out: Path | None, accelerator: str) -> AuditResult:
     """Writes `audit.html` and `findings.csv`."""
     if out:
         check_unused(out)
     features = Features.default(data.likeness_backbone or DEFAULT_BACKBONE)
-    store, geometry = EmbeddingStore(data.root, Engine.on()), data.overridden(Input(features.geometry)).geometry
+    store, geometry = (
+        EmbeddingStore(data.root, Engine.on(device_named(accelerator))),
+        data.overridden(Input(features.geometry)).geometry,
+    )
     found = survey(with_digests(check_classes(data.listing)), data.lookalikes(store))
     photos = check_classes(found.grouped).photos
     embeddings = store.embed(Features(geometry, features.backbones), photos)

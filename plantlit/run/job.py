@@ -1,5 +1,6 @@
 """All that a fit is asked to do."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -17,8 +18,14 @@ from plantlit.features.store import EmbeddingStore
 from plantlit.features.weights import Uninitialised
 from plantlit.run.update import Update
 from plantlit.tasks.kinds import task_of
+from plantlit.training.boosting import XGBoost
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
+
+
+def listed(value: Any) -> list[Any]:
+    """A Trainer's callbacks, or plugins."""
+    return list(value) if isinstance(value, list) else [value] if value else []
 
 
 @dataclass(frozen=True)
@@ -62,6 +69,10 @@ class Job:
                     f"--trainer.{name} can't be 0: the weights are chosen on validation, after training."
                 )
         check_classes(self.photos.listing)
+        given = [callback for callback in listed(self.trainer.get("callbacks")) if isinstance(callback, XGBoost)]
+        # It takes half a second, and on Linux with its own settings it has nothing to fail on.
+        for callback in (given or [XGBoost()] * (sys.platform != "linux")) * self.xgboost:
+            callback.head.check()
         wanted = data.overridden(self.method.input)
         Augmenter(wanted.augmentation, wanted.geometry.size)
         if not self.method.learning_rate > 0:
@@ -74,7 +85,7 @@ class Job:
                 network = self.method.new_network(task.width, size).eval()
             with torch.no_grad():
                 network.classify(embedding := network.embed(pixels))
-        except (ValueError, RuntimeError, AssertionError, IndexError) as error:
+        except (ValueError, RuntimeError, AssertionError, LookupError, AttributeError, TypeError) as error:
             raise PlantlitError(
                 f"The method's network doesn't work with these settings at {size} pixels ({type(error).__name__}: "
                 f"{' '.join(str(error).split())}); check them, and --data.image_size."

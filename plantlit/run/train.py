@@ -17,12 +17,17 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from plantlit import distributed, registry
 from plantlit.errors import PlantlitError
-from plantlit.run.job import Job
+from plantlit.run.devices import alone_under_slurm
+from plantlit.run.job import Job, listed
 from plantlit.training.boosting import XGBoost
 from plantlit.training.checkpoints import LastCheckpoint, SafeCheckpointIO
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
+from plantlit.training.norms import SharedNorms
 from plantlit.training.stopping import StepLimit
+
+_MIXED = {"bf16-true": "bf16-mixed", "16-true": "16-mixed", "64-true": "32-true", "64": "32-true"}
+"""A model is calibrated and saved in single precision, so its weights are trained in that."""
 
 
 def train(
@@ -32,6 +37,7 @@ def train(
 
     Without a folder, nothing is logged or saved. With `extra` callbacks it is a trial: silent, and without trees.
     """
+    distributed.TOGETHER.once(lambda: None)  # The long wait for the first rank is here, and not in Lightning's group.
     for seed in (random.seed, np.random.seed, torch.manual_seed):  # `seed_everything` would set the environment too.
         seed(job.seed)
     kept = (
@@ -59,7 +65,7 @@ def _arguments(
     job: Job, method: Method, data: DataModule, folder: Path | None, extra: Sequence[Callback] | None
 ) -> Any:
     arguments = {name: value for name, value in job.trainer.items() if value is not None}
-    callbacks = _listed(arguments.get("callbacks"))
+    callbacks = listed(arguments.get("callbacks"))
     if extra is not None or not job.xgboost:
         callbacks = [callback for callback in callbacks if not isinstance(callback, XGBoost)]
     elif not any(isinstance(callback, XGBoost) for callback in callbacks):
@@ -78,21 +84,22 @@ def _arguments(
         callbacks = [callback for callback in callbacks if not isinstance(callback, ProgressBar)]
     elif not any(isinstance(callback, ProgressBar) for callback in callbacks):
         callbacks.append(TQDMProgressBar(refresh_rate=20 if data.input.frozen else 1))
-    engine, plugins = data.feed.store.engine, _listed(arguments.get("plugins"))
+    engine, plugins = data.feed.store.engine, listed(arguments.get("plugins"))
     if not distributed.joined():  # Perhaps the first rank of many, now alone.
         devices = [engine.device.index] if engine.device.type == "cuda" else 1
         arguments |= {"accelerator": engine.device.type, "devices": devices, "num_nodes": 1, "strategy": "auto"}
         plugins.append(LightningEnvironment())
+    elif alone_under_slurm():
+        plugins.append(LightningEnvironment())
+    if arguments.pop("sync_batchnorm", False) and distributed.joined() and engine.device.type == "cuda":
+        plugins.append(SharedNorms())
     if "precision" not in arguments or engine.device.type == "cpu":  # Half precision without hardware for it crawls.
         arguments["precision"] = "bf16-mixed" if engine.bf16 and not data.input.frozen else "32-true"
+    arguments["precision"] = _MIXED.get(str(arguments["precision"]), arguments["precision"])
     return {"num_sanity_val_steps": 0, "enable_model_summary": False, **arguments} | {
         "callbacks": [*callbacks, *(extra or ()), _KeepSigterm()],
         "plugins": [*plugins, SafeCheckpointIO()],
     }
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list) else [value] if value else []
 
 
 class _KeepSigterm(Callback):

@@ -20,7 +20,7 @@ from plantlit.run.job import Job
 from plantlit.run.stages import SETTINGS, SPLIT, STAGES, WARM, Run, Stage, never, on_pixels, run_stages
 from plantlit.run.train import train
 from plantlit.training.method import Method
-from plantlit.training.search import Study
+from plantlit.training.search import Study, settings_of
 
 _FACTS = ("val_accuracy", "val_loss", "epochs", "error")
 
@@ -94,13 +94,13 @@ def _searched(config: Mapping[str, Any]) -> list[Any]:
 
 def _write_trials(folder: Path, studies: Mapping[str, Study]) -> None:
     trials = [(name, trial) for name, study in studies.items() for trial in study.trials]
-    settings = list(dict.fromkeys(setting for _, trial in trials for setting in trial.params))
+    settings = list(dict.fromkeys(setting for _, trial in trials for setting in settings_of(trial)))
     rows = (
         [
             name,
             trial.number,
             trial.state.name.lower(),
-            *map(trial.params.get, settings),
+            *map(settings_of(trial).get, settings),
             *map(trial.user_attrs.get, _FACTS),
         ]
         for name, trial in trials

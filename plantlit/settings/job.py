@@ -17,7 +17,7 @@ from plantlit.run.folder import read_config, written_here
 from plantlit.run.job import Job
 from plantlit.run.update import Update
 from plantlit.settings.names import only_plugins, registered_names, with_names
-from plantlit.settings.parser import Parser, add_hardware
+from plantlit.settings.parser import Parser, add_accelerator, add_hardware
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
 
@@ -72,6 +72,8 @@ class Settings(Parser, LightningArgumentParser):
             self.add_argument("--trials", type=int, default=30, help=again)
         if command == "test":
             add_hardware(self)
+        if command == "audit":
+            add_accelerator(self)
         return self
 
     def settings(self, message: str) -> set[str]:

@@ -52,8 +52,12 @@ def add_overwrite(parser: Parser) -> None:
     parser.add_argument("--overwrite", action=ActionYesNo, nargs="?", default=False, help="Replace files that exist.")
 
 
-def add_hardware(parser: Parser) -> None:
+def add_accelerator(parser: Parser) -> None:
     parser.add_argument("--trainer.accelerator", type=str, default="auto", help="cpu, cuda, mps or auto.")
+
+
+def add_hardware(parser: Parser) -> None:
+    add_accelerator(parser)
     parser.add_argument("--trainer.devices", type=int | list[int] | str, default=1, help="How many devices, or which.")
     parser.add_argument("--trainer.num_nodes", type=int, default=1, help="How many machines.")
 

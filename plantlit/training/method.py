@@ -15,6 +15,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from plantlit.errors import PlantlitError
+from plantlit.features.backbone import Backbone
 from plantlit.features.engine import as_batch
 from plantlit.features.network import Network
 from plantlit.heads.trees import Boosted
@@ -142,6 +143,11 @@ class Method(Judged):
             return limit or self._epoch_steps * self.epochs
         return min(self._epoch_steps * epochs, limit) if limit else self._epoch_steps * epochs
 
+    @property
+    def may_fuse(self) -> bool:
+        """For an optimiser's `fused`: under mixed precision, Lightning can't clip a fused one's gradients."""
+        return not self.trainer.gradient_clip_val
+
     def cosine_schedule(self, optimizer: torch.optim.Optimizer, warm_up: float = 0.0) -> OptimizerLRScheduler:
         """For `configure_optimizers`: the rates rise for the share `warm_up` of the fit, and then fall to nothing."""
         total = self.total_steps
@@ -187,9 +193,18 @@ class Method(Judged):
             return self
         if not self._initialised:
             self._weights = self.task.balance(data.targets("train")) if self.class_weights else self._weights
+            self._load_other_backbones()
             self.initialise(data)
+            self._load_other_backbones()
             self._initialised = True
         return self
+
+    def _load_other_backbones(self) -> None:
+        """Those that the method holds beside its network, such as a teacher, if they have no weights yet."""
+        inside = set(self.network.modules())
+        for part in self.modules() if self.pretrained else ():
+            if isinstance(part, Backbone) and part not in inside and not part.loaded:
+                part.load_pretrained()
 
     def check_task(self, task: Task, size: int) -> None:
         """Refuse a task that it would mistake for one class's index."""
@@ -231,6 +246,8 @@ class Method(Judged):
 
     def on_fit_start(self) -> None:
         trainer, feed = self.trainer, self.data.feed
+        if self.device.type == "mps":  # There, batch norm's gradients are wrong in channels-last (pytorch#175189).
+            self.to(memory_format=torch.contiguous_format)
         if not self.epochs:
             self._measure()
         # A replay writes each batch's gradients over the last's, so they can't add up.
@@ -257,6 +274,9 @@ class Method(Judged):
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
         self._train.reset()
         self._recent.clear()
+
+    def on_after_batch_transfer(self, batch: Batch, loader: int) -> Batch:
+        return (batch[0].contiguous(), batch[1]) if self.device.type == "mps" else batch
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss, logits = self.loss(*batch)

@@ -7,6 +7,8 @@ small set is the whole fit, a network that has learnt the classes can then valid
 from collections.abc import Iterable
 
 import torch
+from lightning.pytorch.plugins import LayerSync
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor, nn
 
 LAGGING_STEPS = 200
@@ -33,3 +35,17 @@ def measure_norms(network: nn.Module, batches: Iterable[Tensor]) -> None:
         norm.momentum = momentum
     for module, training in modes.items():
         module.training = training
+
+
+class SharedNorms(LayerSync):
+    """For `sync_batchnorm`. torch's converter, and Lightning's way back, drop the activation inside timm's norms."""
+
+    def apply(self, model: nn.Module) -> nn.Module:
+        modes = {name: part.training for name, part in model.named_modules()}
+        for name, part in (model := convert_sync_batchnorm(model)).named_modules():
+            part.training = modes.get(name, part.training)
+        return model
+
+    def revert(self, model: nn.Module) -> nn.Module:
+        """They have the same weights, and are plain batch norms in evaluation."""
+        return model

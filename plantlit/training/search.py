@@ -10,7 +10,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from plantlit.distributed import TOGETHER, rank
+from plantlit.distributed import TOGETHER, rank, world_size
 from plantlit.errors import PlantlitError
 from plantlit.progress import progress
 from plantlit.training.method import Method
@@ -55,17 +55,16 @@ class Study:
         if not any(trial.user_attrs.get("start") for trial in self.trials):
             # The settings as given go first, so that the winner is no worse than they are.
             given = self._method.arguments | dict(self._search.fixed)
-            start = {
-                name: given[name]
-                for name, values in self._search.space.items()
-                if given.get(name) is not None and (isinstance(values, Range) or given[name] in values)
-            }
-            self._study.enqueue_trial(start, user_attrs={"start": True})
+            start = {name: given[name] for name in self._search.space if name in given}
+            inside = {name: value for name, value in start.items() if _holds(self._search.space[name], value)}
+            outside = {name: value for name, value in start.items() if name not in inside}
+            self._study.enqueue_trial(inside, user_attrs={"start": True, "outside": outside})
         self._trial = self._study.ask()
         # Seeded by the trial's number, so that a resumed search doesn't draw its first trials again.
         seed = int(np.random.SeedSequence([self._seed, self._trial.number]).generate_state(1)[0])
         self._study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=6)
-        return {name: _suggest(self._trial, name, values) for name, values in self._search.space.items()}
+        outside, space = self._trial.user_attrs.get("outside", {}), self._search.space
+        return {name: outside[name] if name in outside else _suggest(self._trial, name, space[name]) for name in space}
 
     def _try(self, settings: dict[str, Any], train: Train) -> None:
         pruning = _Pruning(self._should_prune)
@@ -77,6 +76,8 @@ class Study:
         except OSError:
             raise
         except Exception as error:
+            if world_size() > 1 and not isinstance(error, PlantlitError):
+                raise  # It may be this rank's alone, and the others would wait for it.
             state, facts = TrialState.FAIL, {"error": f"{type(error).__name__}: {error}"}
         if rank() == 0:
             for name, value in facts.items():
@@ -91,7 +92,7 @@ class Study:
         if not any(trial.state is TrialState.COMPLETE for trial in self.trials):
             cause = self.trials[-1].user_attrs.get("error")
             raise PlantlitError(f"No trial of the search {self._search.name!r} finished (the last: {cause}).")
-        return self._study.best_params
+        return settings_of(self._study.best_trial)
 
 
 class _Pruning(Callback):
@@ -105,6 +106,18 @@ class _Pruning(Callback):
                 lambda: self._should_prune(trainer.current_epoch, method.best_epoch["val_score"])
             )
             trainer.should_stop = self.pruned
+
+
+def settings_of(trial: FrozenTrial) -> dict[str, Any]:
+    """With any given values that lie outside the space, where Optuna can't hold them."""
+    return {**trial.params, **trial.user_attrs.get("outside", {})}
+
+
+def _holds(values: Range | Sequence[Any], value: Any) -> bool:
+    if not isinstance(values, Range):
+        return value in values
+    steps = 0 if value is None or not values.step else (value - values.low) / values.step
+    return value is not None and values.low <= value <= values.high and abs(steps - round(steps)) < 1e-6
 
 
 def _suggest(trial: optuna.Trial, name: str, values: Range | Sequence[Any]) -> Any:

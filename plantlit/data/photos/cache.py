@@ -60,8 +60,13 @@ class Cache:
         return value if value and content[-4:] == _checksum(value) else None
 
     def put(self, key: str, value: bytes) -> None:
-        with atomic(self._file(key)) as scratch:
-            scratch.write_bytes(value + _checksum(value))
+        file = self._file(key)
+        try:
+            with atomic(file) as scratch:
+                scratch.write_bytes(value + _checksum(value))
+        except PermissionError:  # Windows replaces no file that another process is reading, which has this content.
+            if not file.is_file():
+                raise
         self._written += len(value)
         if self._written > _SLACK * self._limit:
             self.prune()

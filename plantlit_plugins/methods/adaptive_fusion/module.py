@@ -73,7 +73,7 @@ class AdaptiveFusion(Method):
             {"params": [p for p in self.trainable_parameters() if p in old], "lr": self.learning_rate / 10},
             {"params": [p for p in self.trainable_parameters() if p not in old], "lr": self.learning_rate},
         ]
-        return self.cosine_schedule(torch.optim.SGD(groups, momentum=0.9, weight_decay=1e-5, fused=True))
+        return self.cosine_schedule(torch.optim.SGD(groups, momentum=0.9, weight_decay=1e-5, fused=self.may_fuse))
 
     def search_space(self) -> Space:
         return {"omega": Range(0.1, 2.0), "mu": Range(0.25, 4.0, log=True), "k": Range(1, 9), "alpha": Range(0.5, 3.0)}

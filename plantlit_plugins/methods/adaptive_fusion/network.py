@@ -28,7 +28,9 @@ class Enhancement(nn.Module):
 
 def fuse(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     """Mixes into each channel those that are least like it (eq. 3 to 5, but for mu). `second` has the smaller grid."""
-    pooled = functional.adaptive_avg_pool2d(first, (int(second.shape[2]), int(second.shape[3])))
+    grid = int(second.shape[2]), int(second.shape[3])
+    uneven = first.device.type == "mps" and first.shape[2] % grid[0]  # An Apple GPU pools only grids that divide.
+    pooled = functional.adaptive_avg_pool2d(first.cpu() if uneven else first, grid).to(first.device)
     a, b = (functional.normalize(maps.flatten(2), dim=2) for maps in (pooled, second))
     mixed = (-a @ b.mT).softmax(2) @ torch.cat([first.flatten(2), second.flatten(2)], 2)
     parts = mixed.split([first.shape[2] * first.shape[3], b.shape[2]], 2)

@@ -54,7 +54,7 @@ class CnnXgboost(Method):
             {"params": [weight for weight in part.parameters() if weight.requires_grad], "lr": rate}
             for part, rate in zip(self.network.children(), rates, strict=True)
         ]
-        return self.cosine_schedule(torch.optim.AdamW(groups, fused=True), warm_up=0.25)
+        return self.cosine_schedule(torch.optim.AdamW(groups, fused=self.may_fuse), warm_up=0.25)
 
     def search_space(self) -> Space:
         return {"learning_rate": Range(2e-4, 1e-2, log=True), "dropout": Range(0.0, 0.5), "hidden": [128, 256, 512]}

@@ -64,14 +64,14 @@ class Finetune(Method):
         super().train(mode)
         # Running statistics lag behind in a short fit, and small batches only add noise to the pretrained ones.
         for module in self.modules() if self.pretrained else ():
-            if isinstance(module, nn.BatchNorm2d):
+            if isinstance(module, nn.BatchNorm2d | nn.SyncBatchNorm):
                 module.eval()
         return self
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         head = {"params": list(self.network.head.parameters()), "lr": _HEAD_FASTER * self.learning_rate}
         groups = [*param_groups_weight_decay(self.network.backbone, self.weight_decay), head]
-        optimizer = torch.optim.AdamW(groups, self.learning_rate, weight_decay=0, fused=True)
+        optimizer = torch.optim.AdamW(groups, self.learning_rate, weight_decay=0, fused=self.may_fuse)
         return self.cosine_schedule(optimizer, warm_up=0.25)
 
     def search_space(self) -> Space:

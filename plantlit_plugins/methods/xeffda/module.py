@@ -113,7 +113,7 @@ class XEffDa(Method):
         self.register_buffer("waited", torch.zeros(len(self.names), dtype=torch.long))
 
     def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        total, logits = inputs.new_zeros(()), []
+        total, logits = inputs.new_zeros((), requires_grad=True), []  # For when every member has stopped.
         for index, (part, settings) in enumerate(zip(self.network.parts(inputs), self.settings, strict=True)):
             if self.waited[index] >= (self.patience or 1):
                 logits.append(self.network.tops[index].eval()(part))
