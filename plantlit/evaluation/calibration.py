@@ -47,6 +47,8 @@ class Evidence:
     logits: Tensor
     scores: Tensor
     distances: Tensor
+    sources: int
+    """How many the model learnt from. Some may have no photos here."""
 
 
 def choose_head(right: dict[Head, Tensor]) -> Head:
@@ -123,11 +125,15 @@ def decide(task: Task, head: Head, evidence: Evidence, caution: Caution) -> tupl
     usual_distance = min(distance, float(evidence.distances.quantile(0.9, interpolation="higher")))
     familiar = (evidence.distances <= distance).tolist()
     answers = list(compress(zip(evidence.photos, task.described(probabilities), strict=True), familiar))
-    return task, replace(decision, usual_distance=usual_distance, confusions=_confusions(answers))
+    return task, replace(decision, usual_distance=usual_distance, confusions=_confusions(answers, evidence.sources))
 
 
-def _confusions(answers: Sequence[tuple[Photo, dict[str, Any]]]) -> list[list[tuple[str, str, float]]]:
+def _confusions(answers: Sequence[tuple[Photo, dict[str, Any]]], sources: int) -> list[list[list[Any]]]:
     worth = len({photo.group for photo, _ in answers}) / len(answers)
+
+    def counted(field: str, source: int) -> list[Any]:
+        counts = Counter((getattr(photo, field), said[field]) for photo, said in answers if photo.source == source)
+        return [(*pair, round(worth * count, 3)) for pair, count in sorted(counts.items())]
+
     fields = (field for field in ("label", "grade") if field in answers[0][1])
-    counts = (Counter((getattr(photo, field), said[field]) for photo, said in answers) for field in fields)
-    return [[(*pair, round(worth * count, 3)) for pair, count in sorted(own.items())] for own in counts]
+    return [[counted(field, source) for source in range(sources)] for field in fields]

@@ -81,6 +81,10 @@ def survey_of(card: Card, photos: Sequence[Surveyed]) -> Survey:
         "the model knows. Check 50 with `plantlit label --random true`, and pass that table as --checked.",
         not (checked or card.decision.confusions)
         and "This model doesn't know its own errors, so the intervals leave them out; fit it again, or pass --checked.",
+        not checked
+        and any(len(sources) > 1 for sources in card.decision.confusions)
+        and "The intervals are wide "
+        "enough for the model's errors on the farms that it was updated for. A sample in --checked narrows them.",
         len(distinct) < len(photos) and f"{len(photos) - len(distinct)} photos are copies of others, and count once.",
     ]
     plots = {name: tuple(np.median(own, 0).round(6).tolist()) if own else None for name, own in sorted(places.items())}
@@ -94,24 +98,33 @@ class _Part:
         self._task, self._field = card.task.parts[at], ("label", "grade")[at]
         self._checked = any(photo.checked for photo in photos)
         known = () if self._checked or not card.decision.confusions else card.decision.confusions[at]
-        pairs = list(map(self._pair, photos))
-        outcomes = {*self._task.classes, *(one for pair in (*pairs, *known) for one in pair[:2])} - {None}
+        pairs = [*map(self._pair, photos), *(entry[:2] for source in known for entry in source)]
+        outcomes = {*self._task.classes, *(one for pair in pairs for one in pair)} - {None}
         self._places = {outcome: place for place, outcome in enumerate(sorted(outcomes))}
-        counts = self._checks(photos) if self._checked else np.eye(len(outcomes)) * (0.5 if known else 1e9)
-        for true, said, count in known:
-            counts[self._places[true], self._places[said]] += count
-        self._errors, self._figures = Errors(counts), list(self._all_figures(card.crop.rates))
+        flawless = 1e9 * np.eye(len(outcomes))
+        counts = list(map(self._held_out, known)) or [self._checks(photos) if self._checked else flawless]
+        self._errors, self._figures = list(map(Errors, counts)), list(self._all_figures(card.crop.rates))
 
     def rows(self, folder: str, photos: Sequence[Surveyed], unknown: bool) -> Iterator[Row]:
         said: Any = np.bincount([self._places[self._pair(p)[1]] for p in photos], minlength=len(self._places)) * 1.0
-        ways = [self._errors.undone(said)] if photos and not unknown else []
-        if ways and (checks := self._checks(photos)).any():
-            ways.append(stratified(said, checks))
+        sources = [errors.undone(said) for errors in self._errors if photos and not unknown]
+        checked = [stratified(said, checks)] if (checks := self._checks(photos)).any() else []
         for figure in self._figures:
             total, count = round(said @ figure.among), round(said @ (figure.values * figure.among))
-            found = min((way.estimate(figure) for way in ways if total), key=lambda e: e[2] - e[1], default=())
-            count_shown = None if figure.kind == "severity" else count
-            yield Row(folder, figure.kind, figure.name, count_shown, total, *(round(one, 4) for one in found))
+            row = Row(folder, figure.kind, figure.name, None if figure.kind == "severity" else count, total)
+            if sources and total:
+                # The folder may be from any of the farms that the model learnt from.
+                points, lows, highs = zip(*(source.estimate(figure) for source in sources), strict=True)
+                found = [(points[0], min(lows), max(highs)), *(way.estimate(figure) for way in checked)]
+                share, low, high = (round(one, 4) for one in min(found, key=lambda ends: ends[2] - ends[1]))
+                row = row._replace(share=share, low=low, high=high)
+            yield row
+
+    def _held_out(self, entries: Sequence[tuple[str, str, float]]) -> Any:
+        counts = 0.5 * np.eye(len(self._places))
+        for true, said, count in entries:
+            counts[self._places[true], self._places[said]] += count
+        return counts
 
     def _pair(self, photo: Surveyed) -> tuple[Any, Any]:
         return getattr(photo.checked, self._field, None), getattr(photo.prediction, self._field)

@@ -41,8 +41,8 @@ class Decision:
     """Whether the head learnt from the validation photos too. Then all this was settled by cross-validation."""
     usual_distance: float | None = None
     """Nine in ten held-out photos lay nearer than this."""
-    confusions: Sequence[Sequence[tuple[str, str, float]]] = ()
-    """For each part of the task: a true answer, the model's, and how many independent held-out photos had both."""
+    confusions: Sequence[Sequence[Sequence[tuple[str, str, float]]]] = ()
+    """By part of the task and by source: a true answer, the model's, and how many independent held-out photos had both."""
 
     @property
     def promise(self) -> str:

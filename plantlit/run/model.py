@@ -48,8 +48,8 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
     logits = {name: torch.cat([model.logits(block, name) for block in blocks(rows)]) for name in model.heads}
     right = {name: task.credit(scores, targets) == 1 for name, scores in logits.items()}
     head = method.head if method.head and method.head in logits else choose_head(right)
-    scores, distances = looks(model.look, rows)
-    settled, decision = decide(task, head, Evidence(val, logits[head], scores, distances), caution)
+    (scores, distances), sources = looks(model.look, rows), 1 + max(photo.source for photo in data.manifest.photos)
+    settled, decision = decide(task, head, Evidence(val, logits[head], scores, distances, sources), caution)
     card = replace(model.card, task=settled, decision=decision)
     model = Model(card, model.network, model.boosted, model.familiarity, model.watcher)
     validation, fit = scored(model, val, rows), method.kernel_fit
@@ -57,7 +57,7 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
         return model, validation
     network = copy.deepcopy(model.network, {id(method.network.backbone): method.network.backbone})
     network.head = fit.final
-    evidence = Evidence(fit.photos, fit.final.logits(fit.scores), fit.scores, fit.distances)
+    evidence = Evidence(fit.photos, fit.final.logits(fit.scores), fit.scores, fit.distances, sources)
     settled, decision = decide(task, head, evidence, caution)
     card = replace(model.card, task=settled, decision=replace(decision, learnt_validation=True))
     return Model(card, network, model.boosted), validation

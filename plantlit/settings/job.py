@@ -91,7 +91,7 @@ class Settings(Parser, LightningArgumentParser):
             saved[section].setdefault("init_args", {})
         data = saved["data"]["init_args"]
         data |= {key: _absolute(data[key]) for key in ("root", "labels", "label_map") if data.get(key)}
-        return saved | ({"from": _absolute(saved["from"])} if saved.get("from") else {})
+        return saved | {"from": _absolute(earlier)} if (earlier := saved.pop("from", None)) else saved
 
     def job(self, config: Any, objects: Mapping[str, Any]) -> Job:
         """`objects` are arguments of the Trainer that were built in Python, and that no config can hold."""

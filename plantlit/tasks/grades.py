@@ -8,7 +8,7 @@ from plantlit.data.classes import class_key
 from plantlit.errors import PlantlitError, some, suggest
 
 _MOST = 100
-_NUMBERED = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)(.*)")
+_NUMBERED = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?(?:[eE][-+]\d\d?)?)(.*)")
 
 
 def numbers_of(names: Sequence[str]) -> list[float] | None:

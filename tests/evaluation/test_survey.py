@@ -21,12 +21,17 @@ RATES = np.array([[0.9, 0.07, 0.03], [0.25, 0.7, 0.05], [0.1, 0.1, 0.8]])
 """How a weak model answers each class."""
 
 
-def card(confusion=None, rates=()):
+def card(confusion=None, rates=(), later=()):
     pairs = [
         (a, b, confusion[i, j]) for i, a in enumerate(CLASSES) for j, b in enumerate(CLASSES) if confusion is not None
     ]
     return Card(
-        "", "", SingleLabel(CLASSES), Features(), Crop(rates=rates), decision=Decision(confusions=[pairs] * bool(pairs))
+        "",
+        "",
+        SingleLabel(CLASSES),
+        Features(),
+        Crop(rates=rates),
+        decision=Decision(confusions=[[pairs, *later]] * bool(pairs)),
     )
 
 
@@ -62,6 +67,14 @@ def test_the_share_undoes_the_models_errors():
     said = np.repeat([0, 1, 2], np.round(np.array([300, 600, 100]) @ RATES).astype(int))
     row = found(survey_of(card(1000 * RATES), photos_of(said)), "rust")
     assert (row.count, row.share) == (451, pytest.approx(0.6, abs=0.005))
+
+
+def test_an_updated_models_interval_allows_for_its_errors_on_the_new_farm():
+    new_farm = [("healthy", "healthy", 10), ("rust", "rust", 6), ("rust", "healthy", 4), ("smut", "smut", 10)]
+    said = photos_of([0] * 280 + [1] * 120)  # From half and half, there.
+    first, updated = (found(survey_of(card(500 * np.eye(3), later=later), said), "rust") for later in ([], [new_farm]))
+    assert first.high < 0.5 < updated.high
+    assert updated.low <= first.low
 
 
 @pytest.mark.parametrize("checked", [0, 50])

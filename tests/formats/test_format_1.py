@@ -67,6 +67,14 @@ def moved_here(old, name):
     return run
 
 
+def test_a_run_can_be_updated_and_surveys_by_plain_counts(old):
+    cli("fit", "--from", old / "probe", "--data.root", shutil.copytree(old / "photos", "photos"), "--out", "run")
+    assert [row["split"] for row in rows("run/split.csv")] == [row["split"] for row in rows(old / "probe/split.csv")]
+    survey = plantlit.survey(old / "probe", "photos")
+    assert survey.rows[0].share == pytest.approx(survey.rows[0].count / survey.rows[0].total, abs=1e-4)
+    assert "doesn't know its own errors" in survey.notes[0]
+
+
 def test_a_finished_run_tests_on_its_own_photos_and_gives_its_summary(old):
     run = moved_here(old, "cnn_xgboost")
     assert plantlit.test(run, likeness_backbone=None).scores["confusion"] == metrics(run)["test"]["confusion"]

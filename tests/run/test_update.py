@@ -37,6 +37,7 @@ def test_a_handful_of_photos_teaches_a_new_farm(method, run_of, capsys):
     assert (away["n"], away["after"]["accuracy"] > away["before"]["accuracy"] + 0.3) == (15, True)
     assert "New photos, by cross-validation (15)" in capsys.readouterr().out
     assert plantlit.test("run", farm("more", 4, seed=2), out="more-test").scores["accuracy"] > 0.8
+    assert len(plantlit.load("run").model.card.decision.confusions[0]) == 2
     assert plantlit.test("run", out="own-test").scores["n"] == home["n"]
 
 

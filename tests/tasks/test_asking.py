@@ -112,6 +112,7 @@ def test_a_photo_in_several_class_folders_has_all_their_labels():
     "grades",
     [
         ("1", "2", "10"),
+        ("5.0E-01", "1.0E+00", "2"),
         ("-1", "0", "0,5"),
         ("grade_2", "Grade 9", "grade_10"),
         ("5%", "25%", "100%"),
