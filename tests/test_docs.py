@@ -77,7 +77,8 @@ def test_the_python_examples(tmp_path, capsys):
 def commands():
     """Those of the tutorials, the devices and the papers have tests of their own."""
     pages = ["../README.md", *(f"{name}.md" for name in ("photos", "splits", "runs", "predicting", "export", "tuning"))]
-    lines = (line for page in pages for block in blocks(page, "sh") for line in block.splitlines())
+    found = (block for page in pages for block in blocks(page, "sh") if "plantlit label" not in block)
+    lines = (line for block in found for line in block.splitlines())
     return [line.partition("#")[0].strip() for line in lines if line.startswith("plantlit ")]
 
 
@@ -91,6 +92,12 @@ def test_the_commands(line, photos, run_of, tmp_path):
     meant |= dict.fromkeys(("RUN", "RUN1", "RUN2", "runs/first"), run)
     words = [word if before == "--out" else meant.get(word, word) for before, word in pairwise(["", *words])]
     words = [REPOSITORY / word if str(word).startswith("configs/") else word for word in words]
+    if "ordinal" in words:
+        words += ["--data.grades", "[healthy, blight, rust]"]
+    if "app" in words:
+        if not (runtime := REPOSITORY / "node_modules" / "onnxruntime-web").is_dir():
+            pytest.skip("needs `npm install`")
+        words += ["--runtime", runtime]
     if command == "audit":
         words += ["--data.likeness_backbone", TINY]
     elif command in ("fit", "tune") and "--resume" not in words:
@@ -99,6 +106,23 @@ def test_the_commands(line, photos, run_of, tmp_path):
     before = set(tmp_path.rglob("*"))
     cli(command, *words)
     assert bool(set(tmp_path.rglob("*")) - before) != ("--resume" in words)
+
+
+@pytest.mark.parametrize("page", ["../README.md", "another-farm.md", "labelling.md", "surveys.md"])
+def test_the_commands_of_the_loop(page, run_of):
+    """Suggestions, filled in with the truth, stand for the page."""
+    new, checked = scenes(Path("new"), count=10, seed=1), scenes(Path("checked"), count=2, seed=2)
+    meant = dict.fromkeys(("PHOTOS", "NEW", "NEW_PHOTOS", "FIELD"), new) | {"CHECKED": checked}
+    meant |= dict.fromkeys(("RUN", "runs/first"), run_of("probe"))
+    (block,) = (block for block in blocks(page, "sh") if "plantlit label" in block)
+    for command, *words in (shlex.split(line, comments=True)[1:] for line in block.splitlines()):
+        more = {"label": ["--suggest", 15, "--backbone", TINY], "fit": small() * ("--from" not in words)}
+        cli(command, *(meant.get(word, word) for word in words), *more.get(command, ()))
+        if command == "label":
+            table = Path(words[words.index("--out") + 1])
+            filled = [(row["path"], row["path"].partition("/")[0], row["chosen_by"]) for row in rows(table)]
+            write_csv(table, ("path", "label", "chosen_by"), filled)
+    assert [*Path().glob("**/report.html"), *Path().glob("survey.html")]
 
 
 def test_the_config_example_gives_its_settings():

@@ -18,6 +18,8 @@ from plantlit.inference.predictor import Prediction
 
 ANY_DISEASE = "any disease"
 _MANY_STRANGE = 0.2
+_WORTH = 0.25
+"""Of a held-out photo, as evidence for one plot: its leaves are easier or harder than those of the whole farm."""
 
 Position = tuple[float, float]
 
@@ -121,9 +123,9 @@ class _Part:
             yield row
 
     def _held_out(self, entries: Sequence[tuple[str, str, float]]) -> Any:
-        counts = 0.5 * np.eye(len(self._places))
+        counts = _WORTH * 0.5 * np.eye(len(self._places))
         for true, said, count in entries:
-            counts[self._places[true], self._places[said]] += count
+            counts[self._places[true], self._places[said]] += _WORTH * count
         return counts
 
     def _pair(self, photo: Surveyed) -> tuple[Any, Any]:

@@ -42,7 +42,7 @@ class Decision:
     usual_distance: float | None = None
     """Nine in ten held-out photos lay nearer than this."""
     confusions: Sequence[Sequence[Sequence[tuple[str, str, float]]]] = ()
-    """By part of the task and by source: a true answer, the model's, and how many independent held-out photos had both."""
+    """By part of the task and by source: a true answer, the model's, and the independent held-out photos with both."""
 
     @property
     def promise(self) -> str:
