@@ -11,6 +11,7 @@ from plantlit.features.engine import device_named
 from plantlit.files import atomic, write_csv
 from plantlit.inference.inputs import file_of
 from plantlit.inference.predictor import load
+from plantlit.pages.explanation import explanation, has_evidence
 from plantlit.progress import progress
 from plantlit.run.folder import check_unused
 from plantlit.settings.parser import add_accelerator, add_run
@@ -45,8 +46,13 @@ def main(arguments: list[str]) -> None:
                 name = f"{name.removesuffix('.jpg')}-{len(taken)}.jpg"
             taken.add(name.casefold())
             label = config.label or (prediction.label, prediction.grade)[part]
+            plain, drawn = explained(predictor.model, file, str(label), _SIDE, part=part)
+            answer = f"{prediction.label or 'No label'} ({prediction.confidence:.0%}, {prediction.status})"
+            subject = f"grade {label}" if part else label or "any label"
             with atomic(out / name) as scratch:
-                explained(predictor.model, file, str(label), _SIDE, part=part)[1].save(scratch, quality=90)
+                explanation(plain, drawn, f"Answer: {answer}", subject).save(scratch, quality=90)
+            if not has_evidence(drawn):
+                print(f"No part of {prediction.path} speaks for {subject}.", file=sys.stderr)
         cells = prediction.cells(task) | {"picture": name}
         rows.append([cells[column] for column in header])
     if not taken:

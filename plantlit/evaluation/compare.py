@@ -1,15 +1,19 @@
 """Runs side by side."""
 
 import csv
+import json
+import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import yaml
 
 from plantlit.errors import PlantlitError
-from plantlit.evaluation.metrics import sign_test
+from plantlit.evaluation.metrics import mean_and_spread, sign_test
 from plantlit.files import read_json
 from plantlit.inference.predictor import load
 from plantlit.inference.saved import model_folder
@@ -17,7 +21,7 @@ from plantlit.tasks.task import Scores
 
 COLUMNS = (
     "run", "method", "val_accuracy", "test_accuracy", "low", "high", "macro_f1", "size_mb", "photos_per_second",
-    "p_value",
+    "p_value", "settings",
 )  # fmt: skip
 _MORE = ("f1_per_photo", "within_one", "mean_absolute_error", "quadratic_kappa")
 _TIMED = 32
@@ -42,6 +46,11 @@ class Run:
         return cls(folder, metrics, right)
 
 
+def expanded(folders: Sequence[Path]) -> list[Path]:
+    """A folder that `fit --seeds` wrote stands for its runs."""
+    return [run for folder in folders for run in sorted(folder.glob("seed-*/")) or [folder]]
+
+
 def ranked(folders: Sequence[Path]) -> list[Run]:
     """By validation: ranking on the test photos would make the winner's test score too high."""
     return sorted(
@@ -53,9 +62,58 @@ def table(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
     """The header, and a row for each run. The test scores that only some tasks have come last."""
     more = [_more(run.metrics["test"]) for run in runs]
     names = list(dict.fromkeys(name for own in more for name in own))
-    return [*COLUMNS, *names], [
-        [*_row(run, runs[0]), *map(own.get, names)] for run, own in zip(runs, more, strict=True)
+    settings = list(map(_settings, runs))
+    differing = [
+        key
+        for key in dict.fromkeys(key for own in settings for key in own)
+        if len({own.get(key) for own in settings if key in own}) > 1
     ]
+    rows = [
+        [*_row(run, runs[0]), " ".join(f"{key}={own[key]}" for key in differing if key in own), *map(scores.get, names)]
+        for run, own, scores in zip(runs, settings, more, strict=True)
+    ]
+    return [*COLUMNS, *names], rows
+
+
+def over_seeds(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
+    """A row for each set of runs that differ only by their seed, and have the same test photos."""
+    alike: dict[object, list[Run]] = defaultdict(list)
+    for run in runs:
+        if (own := _settings(run)) and run.right:
+            alike[
+                frozenset((own | {"seed_everything": ""}).items()),
+                run.metrics["recipe"]["method"],
+                frozenset(run.right),
+            ].append(run)
+    measures = [("val", "accuracy"), ("test", "accuracy"), ("test", "macro_f1")]
+    rows = [
+        [
+            os.path.commonpath([run.folder.absolute() for run in own]).removeprefix(f"{Path.cwd()}{os.sep}"),
+            own[0].metrics["recipe"]["method"],
+            len(own),
+            *(
+                "{mean:.4f} ± {std:.4f}".format(**mean_and_spread([run.metrics[part][key] for run in own]))
+                for part, key in measures
+            ),
+        ]
+        for own in alike.values()
+        if len({_settings(run)["seed_everything"] for run in own}) == len(own) > 1 and "val" in own[0].metrics
+    ]
+    return ["runs", "method", "seeds", "val_accuracy", "test_accuracy", "macro_f1"], rows
+
+
+def _settings(run: Run) -> dict[str, str]:
+    """By their flags' names. A `model/` alone has none."""
+    if not (file := run.folder / "config.yaml").is_file():
+        return {}
+    found: dict[str, str] = {}
+    for key, value in yaml.safe_load(file.read_bytes()).items():
+        inner = value.get("init_args", value) if isinstance(value, dict) else {"": value}
+        found |= {
+            f"{key}.{name}".rstrip("."): json.dumps(one, ensure_ascii=False, default=str).strip('"')
+            for name, one in inner.items()
+        }
+    return found
 
 
 def _more(scores: Scores) -> dict[str, float]:

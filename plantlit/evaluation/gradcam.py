@@ -94,6 +94,11 @@ def explained(
     found = heat(model.network, pixels, lambda logits: task.parts[part].evidence(task.of_part(logits, part), label))
     strength[top:bottom, left:right] = cv2.resize(found, (right - left, bottom - top), interpolation=cv2.INTER_CUBIC)
     strength = strength.clip(0, 1)
-    colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
-    cover = 0.25 + 0.45 * strength[..., None]
-    return plain, Image.fromarray((np.asarray(plain) * (1 - cover) + colours * cover).astype(np.uint8))
+    return plain, painted(plain, strength)
+
+
+def painted(photo: Image.Image, strength: NDArray[np.float32]) -> Image.Image:
+    """In grey, under colours that no leaf has: from blue for a little evidence to magenta for the most."""
+    colours = np.stack([255 * strength, 90 * (1 - strength), np.full_like(strength, 255)], 2)
+    cover = 0.65 * strength[..., None] ** 0.7
+    return Image.fromarray((np.asarray(photo.convert("L"))[..., None] * (1 - cover) + colours * cover).astype(np.uint8))

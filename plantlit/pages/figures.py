@@ -14,12 +14,13 @@ from matplotlib.ticker import MaxNLocator
 
 from plantlit.evaluation.metrics import reliability
 from plantlit.evaluation.scoring import Answers
+from plantlit.tasks.tallies import precisions
 
 P = ParamSpec("P")
 History = Sequence[Mapping[str, float]]
 
 GREEN, RED, GREY = "#2a7149", "#c2410c", "#8a8f8b"
-_LONGEST_NAME = 44
+_LONGEST_NAME, _MOST_CURVES = 44, 8
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "plantlit",
@@ -45,7 +46,12 @@ def _svg(draw: Callable[P, Figure]) -> Callable[P, str]:
 
 def _axes(x: str, y: str) -> tuple[Figure, Any]:
     figure = Figure((4.2, 3.1))
-    return figure, figure.add_axes((0.16, 0.15, 0.8, 0.8), xlabel=x, ylabel=y)
+    return figure, figure.add_axes((0.18, 0.16, 0.78, 0.79), xlabel=x, ylabel=y)
+
+
+def _breadth(letter: str) -> float:
+    """At most, in ordinary letters. The viewer's font isn't known."""
+    return 1.6 if letter in "MWmw@%" or unicodedata.east_asian_width(letter) in "WF" else 1.2 if letter.isupper() else 1
 
 
 def _printable(name: str) -> str:
@@ -57,13 +63,13 @@ def _printable(name: str) -> str:
 def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> Figure:
     matrix, names = np.array(counts), [_printable(name) for name in classes]
     shares = matrix / np.maximum(matrix.sum(1, keepdims=True), 1)
-    widest = max(sum(1.6 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in name) for name in names)
-    grid, margin = max(2.4, len(names) * (0.45 if len(names) <= 12 else 0.26)), 0.55 + 0.082 * widest
+    widest = max(sum(map(_breadth, name)) for name in names)
+    grid, margin = max(2.4, len(names) * (0.45 if len(names) <= 12 else 0.26)), 0.6 + 0.082 * widest
     side = grid + margin + 0.1
     figure = Figure((side, side))
     axes = figure.add_axes((margin / side, margin / side, grid / side, grid / side), xlabel="Predicted", ylabel="True")
     axes.imshow(np.sqrt(shares), cmap="Greens", vmin=0, vmax=1, interpolation="none")
-    axes.set_xticks(range(len(names)), names, rotation=90)
+    axes.set_xticks(range(len(names)), names, rotation=90 * (widest > 3))
     axes.set_yticks(range(len(names)), names)
     for row, column in np.argwhere(matrix).tolist():
         colour = "white" if shares[row, column] > 0.4 else "black"
@@ -76,8 +82,8 @@ def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> Figure
 def curves(histories: Mapping[str, History]) -> Figure:
     """Loss and accuracy by epoch: validation solid, training dashed."""
     figure = Figure((8.4, 3.1))
-    for left, measure in ((0.08, "loss"), (0.58, "accuracy")):
-        axes = figure.add_axes((left, 0.15, 0.4, 0.8), xlabel="Epoch", ylabel=measure.capitalize())
+    for left, measure in ((0.09, "loss"), (0.59, "accuracy")):
+        axes = figure.add_axes((left, 0.16, 0.39, 0.79), xlabel="Epoch", ylabel=measure.capitalize())
         lines, labels = [], []
         for index, (name, history) in enumerate(histories.items()):
             for part, word, style in (("train", "training", "--"), ("val", "validation", ".-")):
@@ -117,6 +123,22 @@ def coverage(answers: Answers) -> Figure:
     kept = np.arange(1, len(answers.photos) + 1)
     axes.plot(kept / len(kept), answers.right[np.argsort(-answers.confidence)].cumsum() / kept, color=GREEN)
     axes.set(xlim=(0, 1))
+    return figure
+
+
+@_svg
+def precision_recall(answers: Answers) -> Figure:
+    """Of the classes that are ranked worst, where there are many."""
+    (figure, axes), curves = _axes("Recall", "Precision"), {}
+    for name in answers.task.classes:
+        has = np.array([name in photo.labels for photo in answers.photos])
+        shares = np.array([prediction.probabilities[name] for prediction in answers.predictions])
+        if has.any():
+            curves[name] = precisions(has, shares)[np.argsort(-shares[has])]
+    shown = sorted(curves, key=lambda name: curves[name].mean())[:_MOST_CURVES]
+    lines = [axes.stairs(curves[name], np.linspace(0, 1, len(curves[name]) + 1), baseline=None) for name in shown]
+    axes.set(xlim=(0, 1), ylim=(0, 1.03))
+    axes.legend(lines, list(map(_printable, shown)), loc="lower left", fontsize=7)
     return figure
 
 

@@ -31,6 +31,7 @@ def write_report(folder: Path, model: Model, metrics: Scores, answers: Answers, 
             for name, own in matrices.items()
             if "confusion" in own
         },
+        "precision_recall": figures.precision_recall(answers),
         "reliability": figures.reliability_diagram(answers),
         "top_probability": figures.top_probability(answers, model.card.decision.least_confidence),
         "coverage": figures.coverage(answers),

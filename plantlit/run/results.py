@@ -26,6 +26,7 @@ def publish(folder: Path, model: Model, metrics: Scores, answers: Mapping[str, A
     metrics |= {
         "counts": {split: counted(dataset.part(split)) for split in SPLITS},
         "sizes": {split: len(dataset.part(split)) for split in SPLITS},
+        "baseline": _baseline(dataset),
         "skipped": len(dataset.left_out()),
         "left_out": _left_out(dataset),
         "synthetic": model.card.crop.synthetic,
@@ -35,6 +36,13 @@ def publish(folder: Path, model: Model, metrics: Scores, answers: Mapping[str, A
     answers["test"].write(folder / "predictions.csv")
     write_json(folder / "metrics.json", metrics)
     write_report(folder, model, metrics, answers["test" if metrics["test"]["n"] else "val"], dataset)
+
+
+def _baseline(dataset: Dataset) -> Scores:
+    """What always giving the commonest answer would score."""
+    scored = dataset.part("test") or dataset.part("val")
+    ((label, _),) = Counter(photo.label for photo in dataset.part("train") or scored).most_common(1)
+    return {"label": label, "accuracy": sum(photo.label == label for photo in scored) / len(scored)}
 
 
 def _left_out(dataset: Dataset) -> str:
@@ -70,10 +78,9 @@ def _cautions(model: Model, metrics: Scores) -> list[str]:
         notes.append("The model learnt from synthetic pictures: its score says nothing about real crops.")
     if not test["n"]:
         notes.append("There are no test photos. Validation chose the model, so its score is too high.")
-    elif warning := elsewhere_warning(test["elsewhere"], test["n"]) or unfamiliar_warning(
-        test["per_status"]["unfamiliar"]["n"], test["n"]
-    ):
-        notes.append(warning)
+    else:
+        strange, away = test["per_status"]["unfamiliar"]["n"], test["elsewhere"]
+        notes += filter(None, (unfamiliar_warning(strange, test["n"]), elsewhere_warning(away, test["n"])))
     if test["n"] > 0 and test["photos"] < _FEW:
         notes.append(f"Only {test['photos']} test photos: go by the interval, not by the single figure.")
     if card.decision.ok_error != card.decision.max_error:

@@ -12,6 +12,7 @@ from plantlit.evaluation.scoring import Answers, Scored, score_model, scored
 from plantlit.features.network import Network
 from plantlit.features.store import EmbeddingStore
 from plantlit.files import read_json, write_json, write_text
+from plantlit.inference.model import Model
 from plantlit.inference.predictor import Prediction
 from plantlit.inference.saved import load_model
 from plantlit.pages.card import CARD, model_card
@@ -122,7 +123,7 @@ def _report(run: Run) -> None:
         else:
             parts[split] = scored(model, photos, store.embed(model.card.features, photos, model.parts))
     metrics = score_model(model, parts) | ({"cv": score_folds(job, folder)} if job.folds else {})
-    metrics |= {"history": read_json(folder / "checkpoints" / "history.json"), "recipe": _recipe(job)}
+    metrics |= {"history": read_json(folder / "checkpoints" / "history.json"), "recipe": _recipe(job, model)}
     if job.update:
         metrics["update"] = before_and_after(job.update, dataset, parts["test"].answers, store, folder)
     for name in ("model", REFITTED):
@@ -133,11 +134,14 @@ def _report(run: Run) -> None:
     publish(folder, model, metrics, {split: part.answers for split, part in parts.items()}, dataset)
 
 
-def _recipe(job: Job) -> Scores:
+def _recipe(job: Job, model: Model) -> Scores:
     data, kind = job.data, job.data.split_rule.kind
     given = any(photo.split in _SCORED for photo in job.photos.listing.photos)
     return {
         "method": registry.name_of("methods", type(job.method)),
+        "description": job.method.description,
+        "pretrained": job.method.pretrained,
+        "backbones": [backbone.name for backbone in model.network.backbones()],
         "settings": job.config["model"].get("init_args", {}),
         "augmentation": [step["name"] for step in data.input.augmentation],
         "split": "given" if given and kind != "random" else kind,

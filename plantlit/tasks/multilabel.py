@@ -12,7 +12,7 @@ from plantlit.data.dataset import JOINT, parted
 from plantlit.data.sources.words import is_healthy
 from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.questions import Questions
-from plantlit.tasks.tallies import class_intervals, class_scores
+from plantlit.tasks.tallies import class_scores, with_intervals
 from plantlit.tasks.task import Array, Named, Scores
 
 _LEAST_THRESHOLD = 0.2
@@ -92,22 +92,11 @@ class MultiLabel(Questions):
         return found | {"exact_match": found["accuracy"], "f1_per_photo": f1}
 
     def assessed(self, true: Array, predicted: Array, probabilities: Array, groups: Array) -> Scores:
-        found = self.scores(true, predicted) | class_intervals(true > 0, predicted > 0, groups)
+        found = self.scores(true, predicted) | with_intervals(
+            self.classes, true > 0, predicted > 0, groups, probabilities
+        )
         found["exact_match_interval"] = found["accuracy_interval"]
         found["f1_per_photo_interval"] = share_interval(_f1_per_photo(true, predicted), groups)
-        for row, has, said, shares in zip(
-            found["per_class"].values(), true.T > 0, predicted.T > 0, probabilities.T, strict=True
-        ):
-            precisions, either = _precisions(has, shares), has | said
-            row["average_precision"] = float(precisions.mean()) if has.any() else None
-            intervals = {
-                "precision": share_interval(has[said], groups[said]),
-                "recall": share_interval(said[has], groups[has]),
-                # F1 follows from the share of hits among the photos that have the label or are said to.
-                "f1": tuple(2 * end / (1 + end) for end in share_interval((has & said)[either], groups[either])),
-                "average_precision": share_interval(precisions, groups[has]),
-            }
-            row |= {f"{name}_interval": None if row[name] is None else ends for name, ends in intervals.items()}
         return found
 
 
@@ -115,9 +104,3 @@ def _f1_per_photo(true: Array, predicted: Array) -> Array:
     """A photo that has no label, and gets none, is right."""
     sizes = (true + predicted).sum(1)
     return np.where(sizes > 0, 2 * (true * predicted).sum(1) / np.maximum(sizes, 1), 1.0)
-
-
-def _precisions(has: Array, shares: Array) -> Array:
-    """For each photo that has the label, the precision among the photos that are at least as likely to."""
-    hits, claimed = (len(among) - np.searchsorted(np.sort(among), shares[has]) for among in (shares[has], shares))
-    return np.asarray(hits / claimed)

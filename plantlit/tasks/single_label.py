@@ -53,4 +53,4 @@ class SingleLabel(Task):
         return confusion_scores(self.classes, true, predicted)
 
     def assessed(self, true: Array, predicted: Array, probabilities: Array, groups: Array) -> Scores:
-        return confusion_scores(self.classes, true, predicted, groups)
+        return confusion_scores(self.classes, true, predicted, groups, probabilities)

@@ -41,6 +41,8 @@ class Method(Judged):
     A subclass passes its `Input` to this constructor, and defines `build_network`.
     """
 
+    description: str = ""
+    """For the report's paragraph on methods: what the network and its head are, and where that is published."""
     epochs: int = 10
     """Used unless the trainer sets `max_epochs`. With 0, `initialise` does all the fitting, and no step is taken."""
     learning_rate: float = 1e-3

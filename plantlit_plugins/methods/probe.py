@@ -17,6 +17,10 @@ from plantlit import (
 class Probe(Method):
     network: KernelNetwork
     epochs = 0
+    description = (
+        "Each photo was described by channel statistics from the backbone's layers, of which at most the 4,096 that "
+        "best part the classes were kept. The head was kernel ridge regression with a Gaussian kernel."
+    )
     any_task = True
 
     def __init__(self, backbone: str = DEFAULT_BACKBONE, pooling: Pooling = "blocks") -> None:

@@ -2,12 +2,14 @@ import csv
 import io
 import json
 import shutil
+import statistics
+from pathlib import Path
 
 import pytest
 
 from plantlit import PlantlitError
 from plantlit.files import write_csv
-from tests.support import cli, metrics, rows
+from tests.support import cli, metrics, rows, small
 
 
 @pytest.fixture
@@ -47,3 +49,19 @@ def test_a_runs_name_stays_text(variant, capsys, form, cell):
 def test_a_folder_that_is_no_run_is_refused(photos):
     with pytest.raises(PlantlitError, match="isn't a finished run"):
         cli("compare", photos)
+
+
+def test_seeds_share_a_split_and_get_a_mean_and_a_spread(photos, capsys):
+    brief = [*small("small_cnn"), "--model.steps_per_epoch", 3, "--trainer.max_epochs", 1, "--xgboost", "false"]
+    cli("fit", "--data.root", photos, *brief, "--seeds", 2, "--out", "a_b")
+    first, second = runs = sorted(Path("a_b").iterdir())
+    assert rows(first / "split.csv") == rows(second / "split.csv")
+    assert rows(first / "predictions.csv") != rows(second / "predictions.csv")
+    capsys.readouterr()
+    cli("compare", "a_b", "--format", "latex")
+    out, err = capsys.readouterr()
+    scores = [metrics(run)["test"]["macro_f1"] for run in runs]
+    assert f"{statistics.mean(scores):.4f} ± {statistics.stdev(scores):.4f}" in out
+    assert all(part in out for part in (r"\toprule", r"a\_b/seed-1", r"seed\_everything=1"))
+    assert "dropout" not in out
+    assert "against a_b/seed-" in err

@@ -8,6 +8,7 @@ from plantlit import Geometry, Network
 from plantlit.evaluation.gradcam import explained
 from plantlit.features.record import Features
 from plantlit.inference.model import Card, Model
+from plantlit.pages.explanation import has_evidence
 from plantlit.tasks.single_label import SingleLabel
 from tests.support import METHODS, cli, rows, write
 
@@ -33,8 +34,12 @@ def test_the_evidence_is_drawn_where_the_user_sees_it(tmp_path, label, place):
     model = Model(Card("", "", SingleLabel(("red", "blue")), Features(Geometry(56))), RedOrBlue(), None, nn.Identity())
     plain, drawn = explained(model, file, label, 280)
     assert plain.size == drawn.size == (140, 280)
-    green = np.asarray(drawn)[..., 1]  # The photo has none, and the hottest colour has most.
-    assert np.argwhere(green == green.max()).mean(0)[::-1] == pytest.approx(place, abs=10)
+    assert has_evidence(drawn)
+    assert not has_evidence(
+        explained(model, write(Image.new("RGB", (56, 56), "lime"), tmp_path / "b.png"), label, 56)[1]
+    )
+    colour = np.ptp(np.asarray(drawn), 2)  # The photo is shown in grey.
+    assert np.argwhere(colour == colour.max()).mean(0)[::-1] == pytest.approx(place, abs=10)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -44,6 +49,6 @@ def test_explain_draws_evidence_for_every_method(method, run_of, photos, tmp_pat
     index = rows("out/index.csv")
     assert [(row["label"], row["picture"]) for row in index] == [("rust", "2-0.jpg"), ("rust", "2-0-1.jpg")]
     drawn = Image.open("out/2-0.jpg")
-    assert drawn.size == Image.open(file).size
-    red, _, blue = np.asarray(drawn, int).T
-    assert (red - blue).max() > 80  # The photo is grey; only strong evidence is this red.
+    photo, evidence = (np.asarray(drawn.crop((left, 0, left + 450, 338)), int) for left in (0, 458))
+    assert np.abs(photo - Image.open(file).resize((450, 338))).mean() < 3
+    assert (evidence[..., 0] - evidence[..., 1]).max() > 100  # Only strong evidence is magenta.

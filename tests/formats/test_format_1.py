@@ -11,7 +11,7 @@ import pytest
 from safetensors.torch import load_file
 
 import plantlit
-from tests.support import METHODS, cli, metrics, rows
+from tests.support import METHODS, cli, metrics, rows, small
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,16 @@ def moved_here(old, name):
 
 
 def test_a_run_can_be_updated_and_surveys_by_plain_counts(old):
-    cli("fit", "--from", old / "probe", "--data.root", shutil.copytree(old / "photos", "photos"), "--out", "run")
+    cli(
+        "fit",
+        "--from",
+        old / "probe",
+        "--data.root",
+        shutil.copytree(old / "photos", "photos"),
+        *small(),
+        "--out",
+        "run",
+    )
     assert [row["split"] for row in rows("run/split.csv")] == [row["split"] for row in rows(old / "probe/split.csv")]
     survey = plantlit.survey(old / "probe", "photos")
     assert survey.rows[0].share == pytest.approx(survey.rows[0].count / survey.rows[0].total, abs=1e-4)

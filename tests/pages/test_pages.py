@@ -91,3 +91,10 @@ def test_the_confusion_matrix_grows_with_the_classes():
         return float(ElementTree.fromstring(drawn).get("width").removesuffix("pt"))
 
     assert width(38) / 38 > 18 < width(2) / 2
+
+
+@pytest.mark.parametrize(("method", "words"), [("probe", "frozen, so only the head"), ("small_cnn", "random weights")])
+def test_the_report_says_what_was_trained_and_what_guessing_would_score(method, words, run_of):
+    page = (run_of(method) / "report.html").read_text(encoding="utf-8")
+    assert words in page
+    assert "would score 33.3%" in page

@@ -18,6 +18,10 @@ _AUGMENTATION = (
 
 
 class AdaptiveFusion(Method):
+    description = (
+        "The backbone's last three stages were enhanced, fused with learned weights, and classified apart and "
+        "together (Yang, Pan, Lei, Zhang and Qian, 2024, article 2095-5553(2024)10-0241-06)."
+    )
     network: AdaptiveFusionNetwork
     epochs = 50
 

@@ -17,6 +17,11 @@ _AUGMENTATION = (
 
 class CnnXgboost(Method):
     head = "sum"
+    description = (
+        "A convolutional network was trained, XGBoost was fitted on its last hidden layer, and their scores were "
+        "added (Multi-type cotton leaf disease recognition with a CNN-XGBoost model, Jiangsu Agricultural Sciences, "
+        "2024)."
+    )
     static = True
 
     def __init__(

@@ -20,6 +20,10 @@ _HEAD_FASTER = 10
 
 class Finetune(Method):
     network: FinetuneNetwork
+    description = (
+        "A new linear head on the backbone's last layer was trained together with its unfrozen stages, by AdamW on a "
+        "cosine schedule."
+    )
     any_task = True
     static = True
 

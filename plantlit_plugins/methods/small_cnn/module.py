@@ -9,6 +9,10 @@ from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 
 class SmallCnn(Method):
     epochs = 50
+    description = (
+        "A small convolutional network with two dense layers was trained (Cotton image classification in southern "
+        "Xinjiang with a small convolutional network, 2023, article 2096-9902(2023)08-0017-07)."
+    )
     static = True
 
     def __init__(

@@ -43,6 +43,10 @@ _SPACE: Space = {
 class XEffDa(Method):
     network: XEffDaNetwork
     epochs = 100
+    description = (
+        "Each backbone fed a top of three dense layers, and their probabilities were weighted by validation accuracy "
+        "(XEffDa: Ma, Chen and Wang, Smart Agriculture, 2025, doi:10.12133/j.smartag.SA202411026)."
+    )
     scores: Tensor
     accuracies: Tensor
     waited: Tensor

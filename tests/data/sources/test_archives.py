@@ -93,7 +93,7 @@ def test_a_download_with_another_checksum_is_discarded(served, empty_cache):
 
 
 def test_a_missing_download_names_its_address(served):
-    with pytest.raises(PlantlitError, match=r"can't be fetched from http://127\.0\.0\.1"):
+    with pytest.raises(PlantlitError, match=r"http://127\.0\.0\.1.* can't be fetched"):
         Download(served[0] + "x", served[1]).fetch()
 
 
