@@ -5,7 +5,6 @@ from functools import cache
 import pytest
 import torch
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 from tests.support import REPOSITORY, cli, scenes, small
 
@@ -77,7 +76,7 @@ def page():
     """In a real browser. An error in a script fails the test."""
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         tab, errors = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(), []
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab

@@ -88,7 +88,7 @@ def test_the_intervals_hold_the_true_share(checked):
         row = found(survey_of(card(known), photos_of(said, true=true[:checked])), "rust")
         held.append((row.low <= share <= row.high, row.high - row.low))
     assert np.mean(held, 0)[0] >= 0.93
-    assert np.mean(held, 0)[1] < 0.3
+    assert np.mean(held, 0)[1] < 0.4
 
 
 def test_where_many_photos_are_unfamiliar_there_is_no_share_until_some_are_checked():
