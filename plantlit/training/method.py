@@ -4,7 +4,7 @@ import inspect
 import json
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,6 @@ from torch import Tensor
 
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import Backbone
-from plantlit.features.engine import as_batch
 from plantlit.features.network import Network
 from plantlit.heads.trees import Boosted
 from plantlit.inference.model import Head
@@ -28,7 +27,6 @@ from plantlit.training.datamodule import DataModule
 from plantlit.training.held_out import KernelFit
 from plantlit.training.input import Input
 from plantlit.training.judged import Judged
-from plantlit.training.replay import recorded
 from plantlit.training.space import Search, Space
 from plantlit.training.stopping import step_limit
 
@@ -57,11 +55,6 @@ class Method(Judged):
     """The head that predicts. If None, validation decides."""
     any_task: bool | None = None
     """Whether it can learn several labels and grades. By default, if only `cross_entropy` reads its targets."""
-    static: bool = False
-    """Whether the network takes the same steps for every batch, and draws chance only on its device.
-
-    On one GPU its training pass is then recorded once and replayed, which is faster.
-    """
 
     def __init__(self, input: Input | None = None) -> None:
         super().__init__()
@@ -73,7 +66,6 @@ class Method(Judged):
         self._initialised = False
         self._weights: Tensor
         self._step_offset = 0
-        self._replay: Callable[[Tensor], Tensor] | None = None
         self._recent: deque[Tensor] = deque(maxlen=norms.BATCHES)
 
     @property
@@ -96,7 +88,7 @@ class Method(Judged):
 
     def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The training loss of a batch, and its logits."""
-        logits = (self._replay or self)(inputs)
+        logits = self(inputs)
         return self.cross_entropy(logits, labels), logits
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -247,16 +239,10 @@ class Method(Judged):
         self._keeps_last = not trained <= validated
 
     def on_fit_start(self) -> None:
-        trainer, feed = self.trainer, self.data.feed
         if self.device.type == "mps":  # There, batch norm's gradients are wrong in channels-last (pytorch#175189).
             self.to(memory_format=torch.contiguous_format)
         if not self.epochs:
             self._measure()
-        # A replay writes each batch's gradients over the last's, so they can't add up.
-        elif self.static and self.device.type == "cuda" and trainer.world_size == trainer.accumulate_grad_batches == 1:
-            blank = np.zeros((feed.training_draws().batch_size, self._size, self._size, 3), np.uint8)
-            with trainer.precision_plugin.forward_context():
-                self._replay = recorded(self.network, as_batch(list(blank)).to(self.device)).forward
 
     @torch.no_grad()
     def _measure(self) -> None:
@@ -304,7 +290,6 @@ class Method(Judged):
         super().on_validation_model_eval()
 
     def on_fit_end(self) -> None:
-        self._replay = None
         self.restore_best()
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

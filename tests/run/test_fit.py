@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics import confusion_matrix
 from sklearn.model_selection import cross_val_score
 
-from plantlit import PlantlitError, registry
+from plantlit import PlantlitError
 from plantlit.files import write_csv
 from plantlit.run.folder import locked
 from tests.support import CLASSES, METHODS, cli, metrics, rows, scenes, small
@@ -201,16 +200,3 @@ def test_a_model_trained_on_a_gpu_predicts_the_same_on_the_cpu(method, photos, t
     cli("predict", "run", *(photos / row["path"] for row in expected), "--trainer.accelerator", "cpu", "--out", "a.csv")
     assert metrics(tmp_path / "run")["test"]["accuracy"] > 0.85
     assert [row["label"] for row in rows("a.csv")] == [row["label"] for row in expected]
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("method", ["finetune", "cnn_xgboost"])
-def test_a_replayed_training_pass_learns_what_a_plain_one_does(method, photos, monkeypatch):
-    no_chance = ["--model.dropout", 0] * (method == "cnn_xgboost")
-    settings = ["--data.root", photos, *small(method), *no_chance, "--trainer.devices", 1, "--trainer.max_epochs", 2]
-    cli("fit", *settings, "--trainer.precision", "32-true", "--out", "replayed")
-    monkeypatch.setattr(registry.find("methods", method).load(), "static", False)
-    cli("fit", *settings, "--trainer.precision", "32-true", "--out", "plain")
-    for replayed, plain in zip(*(metrics(Path(run))["history"] for run in ("replayed", "plain")), strict=True):
-        assert replayed["train_loss"] == pytest.approx(plain["train_loss"], rel=0.02)
-        assert replayed["val_loss"] == pytest.approx(plain["val_loss"], rel=0.02)

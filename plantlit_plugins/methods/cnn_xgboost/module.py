@@ -22,7 +22,6 @@ class CnnXgboost(Method):
         "added (Multi-type cotton leaf disease recognition with a CNN-XGBoost model, Jiangsu Agricultural Sciences, "
         "2024)."
     )
-    static = True
 
     def __init__(
         self,

@@ -25,7 +25,6 @@ class Finetune(Method):
         "cosine schedule."
     )
     any_task = True
-    static = True
 
     def __init__(
         self,

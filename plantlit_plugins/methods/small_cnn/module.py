@@ -13,7 +13,6 @@ class SmallCnn(Method):
         "A small convolutional network with two dense layers was trained (Cotton image classification in southern "
         "Xinjiang with a small convolutional network, 2023, article 2096-9902(2023)08-0017-07)."
     )
-    static = True
 
     def __init__(
         self,
