@@ -37,8 +37,8 @@ class Terms:
     def classed(self, written: Dataset, name: Callable[[Dataset, Crop, LabelMap], Dataset] = name_classes) -> Dataset:
         """`written` was read by `reading`."""
         written = labelled(written, self.reading)
-        # What `plantlit label` writes has the model's names already.
-        saved = {} if any(photo.chosen_by for photo in written.photos) else self.card.label_map
+        ours = any(photo.chosen_by for photo in written.photos)  # There, a name of the model's means just that.
+        saved = {old: new for old, new in self.card.label_map.items() if not (ours and old in self.card.task.classes)}
         return name(written, self.crop, _label_map(written, self.card, saved, self.given_map))
 
     def named(self, written: Dataset, name: Callable[[Dataset, Crop, LabelMap], Dataset] = name_classes) -> Dataset:

@@ -84,6 +84,15 @@ def test_labels_are_corrected_in_place_and_photos_may_have_moved():
     assert sides("moved") == sides("old")
 
 
+def test_the_fits_label_map_reaches_new_labels_but_not_those_in_the_models_own_names(photos):
+    swapped = ["--data.label_map", '{"blight": "rust", "rust": "smut"}']
+    cli("fit", "--data.root", photos, *small(), *swapped, "--xgboost", "false", "--out", "old")
+    table = [("rust/0.jpg", "rust", "model"), ("blight/0.jpg", "blight", "model")]
+    write_csv(Path("t.csv"), ("path", "label", "chosen_by"), table)
+    cli("fit", "--from", "old", "--data.root", farm("new", 1), "--data.labels", "t.csv", "--out", "run")
+    assert [row["label"] for row in rows("run/split.csv")[-2:]] == ["rust", "rust"]
+
+
 def test_an_update_resumes(run_of):
     cli("fit", "--from", run_of("probe"), "--data.root", farm("new", 3), "--out", "run")
     whole = metrics(Path("run"))
