@@ -1,7 +1,9 @@
 """`plantlit label`"""
 
 from plantlit.cli.parsers import parser_for
+from plantlit.errors import PlantlitError
 from plantlit.labelling.start import label
+from plantlit.settings.parser import quoting_advice
 
 
 def main(arguments: list[str]) -> None:
@@ -13,4 +15,8 @@ def main(arguments: list[str]) -> None:
     parser.add_function_arguments(label, as_group=False, skip={"photos", "out", "run", "audit"})
     settings = parser.parse_args(arguments).as_dict()
     settings.pop("config", None)
+    for key in ("classes", "grades"):
+        # In the place of a name that YAML takes for true or false, jsonargparse puts the text of the whole list.
+        if any(str(name).startswith("[") and str(name).endswith("]") for name in settings[key] or ()):
+            raise PlantlitError(quoting_advice(key))
     label(**settings)

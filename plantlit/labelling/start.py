@@ -38,9 +38,9 @@ def label(
     audit: Place | None = None,
     suggest: int | None = None,
     random: bool = False,
-    classes: Sequence[str | int] = (),
+    classes: list[str | int] | None = None,
     task: Kind | None = None,
-    grades: Sequence[str | int | float] = (),
+    grades: list[str | int | float] | None = None,
     backbone: str = DEFAULT_BACKBONE,
     port: int = 0,
     browser: bool = True,
@@ -63,7 +63,7 @@ def label(
     """
     if suggest is not None and suggest < 1:
         raise PlantlitError(f"--suggest must be at least 1, not {suggest}.")
-    with opened(photos, out, run, audit, random, classes, task, grades, backbone) as session:
+    with opened(photos, out, run, audit, random, classes or (), task, grades or (), backbone) as session:
         then = _next_command(session, photos, run, random)
         if suggest:
             paths = session.suggest(suggest)

@@ -16,6 +16,13 @@ def _raise_ours(cause: BaseException | None) -> None:
         cause = cause.__cause__ or cause.__context__
 
 
+def quoting_advice(setting: str) -> str:
+    return (
+        f"In the list of {setting}, yes, no, on and off are read as true or false; put each name in quotes, as in "
+        """'["no", "mild"]'."""
+    )
+
+
 class Parser(ArgumentParser):
     def built(self, config: Any) -> Any:
         try:
@@ -37,6 +44,8 @@ class Parser(ArgumentParser):
             raise PlantlitError(
                 f"There is no setting named {unknown[1]!r}; {suggest(unknown[1], self.settings(message))}"
             )
+        if listing := re.search(r'key "(?:[\w.]*\.)?(grades|label_column)".*\b(True|False)\b', message, re.DOTALL):
+            raise PlantlitError(quoting_advice(listing[1]))
         raise PlantlitError(f"{' '.join(message.split()).rstrip('.')}; see `{self.prog} --help`.")
 
     def settings(self, message: str) -> set[str]:

@@ -168,6 +168,12 @@ def test_a_stopped_fit_goes_on_as_if_left_alone(fitted, leaves):
     assert Finetune.load_from_checkpoint("run/checkpoints/best.ckpt").task.grade.classes == GRADES
 
 
+@pytest.mark.parametrize("arguments", [["fit", "--data.grades"], ["label", "p", "--out", "t.csv", "--classes"]])
+def test_names_that_yaml_takes_for_truth_values_get_advice(arguments):
+    with pytest.raises(PlantlitError, match="put each name in quotes"):
+        cli(*arguments, "[no, mild]")
+
+
 def test_a_search_works(leaves):
     cli("tune", *leaves, *TASKS["grade"], *small("finetune"), "--trainer.max_epochs", 1, "--trials", 2, "--out", "run")
     assert [row["state"] for row in rows("run/trials.csv")] == ["complete"] * 2
