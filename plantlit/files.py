@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from plantlit.errors import PlantlitError
 
+Place = str | os.PathLike[str]
 PARTIAL = ".partial-"
 
 # What a spreadsheet would run as a formula, behind any number of guarding apostrophes.

@@ -13,6 +13,8 @@ Box = tuple[int, int, int, int]
 Kind = Literal["single_label", "multilabel", "ordinal"]
 
 JOINT, CHOSEN_BY = "|", "chosen_by"
+NONE = "none"
+"""Stands in a table for a photo that has none of several labels."""
 NO_FILE, NO_LABEL, SEVERAL = "no such file", "no label", "several labels"
 _BOXED = re.compile(r"(.+)#(\d+),(\d+),(\d+),(\d+)")
 

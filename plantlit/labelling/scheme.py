@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from plantlit.data.classes import class_key
-from plantlit.data.dataset import JOINT, Dataset, Kind, Photo, parted
+from plantlit.data.dataset import JOINT, NONE, Dataset, Kind, Photo, parted
 from plantlit.data.sources.columns import value
 from plantlit.errors import PlantlitError
-from plantlit.labelling.table import NONE, Row
+from plantlit.labelling.table import Row
 from plantlit.tasks.asking import Form, form_of
 from plantlit.tasks.grades import ordered
 from plantlit.tasks.kinds import task_of

@@ -4,13 +4,17 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from plantlit.data.dataset import CHOSEN_BY, Photo, parse_path
+from plantlit.data.dataset import CHOSEN_BY, NONE, Photo, parse_path
+from plantlit.data.photos.decode import UnreadableError
+from plantlit.data.photos.pixels import digest_of
 from plantlit.data.splits import lot
 from plantlit.errors import PlantlitError
 from plantlit.labelling.learner import MOST_CANDIDATES, Advice, Learner
@@ -60,6 +64,7 @@ class Session:
         self._queue, self._passed, self._advice = list[Item](), set[str](), Advice([], {})
         self._undo: list[tuple[dict[str, Row | None], list[Item]]] = []
         self._lock, self.changed, self._busy = threading.RLock(), threading.Event(), learner is not None
+        self._digests: dict[str, str | None] = {}
         self._order = random.Random(0).sample(self.paths, len(self.paths))
 
     def think(self, count: int = _QUEUED, photos: int | None = None) -> bool:
@@ -99,7 +104,7 @@ class Session:
         self.think(count, max(MOST_CANDIDATES, 2 * count))
         how, paths = ("model", self._advice.chosen) if self._learner else ("random", self._kept)
         rows = self.table.rows
-        paths = [path for path in paths if path not in rows][:count]
+        paths = list(islice((path for path in paths if path not in rows and self._worth_showing(path)), count))
         self.table.update(
             {
                 path: {"label": "", **dict.fromkeys(["grade"] * bool(self.scheme.form.beside), ""), CHOSEN_BY: how}
@@ -121,16 +126,10 @@ class Session:
             for item in items:
                 for path in self._suspects[item.path].paths if item.path in self._suspects else [item.path]:
                     row = rows.get(path, {})
-                    how = (
-                        "grid"
-                        if in_grid
-                        else item.chosen_by
-                        if cells
-                        else row.get(CHOSEN_BY, "")
-                        if row.get("label")
-                        else _SKIPPED
-                    )
-                    changes[path] = row | cells | {CHOSEN_BY: how}
+                    if cells:
+                        changes[path] = row | cells | {CHOSEN_BY: "grid" if in_grid else item.chosen_by}
+                    else:
+                        changes[path] = row if row.get("label") else row | {CHOSEN_BY: _SKIPPED}
             self._undo.append((self.table.update(changes), items))
             self._passed |= {item.path for item in items}
             self._queue = [item for item in self._queue if item.path not in changes]
@@ -191,7 +190,7 @@ class Session:
                 blind = {item.path for item in self._queue if item.chosen_by == "random"}
                 guesses = sorted(self._advice.guesses.values(), key=lambda guess: -(guess.confidence or 0))
                 answers = {
-                    g.path: (g.label or "none", g.grade) for g in guesses if g.path not in rows and g.path not in blind
+                    g.path: (g.label or NONE, g.grade) for g in guesses if g.path not in rows and g.path not in blind
                 }
             counts = Counter(name for name, _ in answers.values())
             label = label if label in counts else max(counts, key=counts.__getitem__, default=None)
@@ -214,8 +213,7 @@ class Session:
                     yield Item(path, how or rows[path].get(CHOSEN_BY) or "given")
 
         def usable(path: str) -> bool:
-            photo = self._learner.photos.get(path, True) if self._learner else True
-            return path not in rows and bool(photo) and getattr(photo, "digest", "") not in self._learnt
+            return path not in rows and self._worth_showing(path)
 
         doubted = each((p for p in self._suspects if rows.get(p, {}).get(CHOSEN_BY) != "audit"), "audit")
         lacking = ("label", "grade")[: 1 + bool(self.scheme.form.beside)]
@@ -237,13 +235,22 @@ class Session:
             self._queue.append(item)
             counts[item.chosen_by] += 1
 
+    def _worth_showing(self, path: str) -> bool:
+        """Not if it can't be read, or if the model has learnt from it: its label would then check nothing."""
+        if path not in self._digests:
+            self._digests[path] = None
+            with suppress(UnreadableError):
+                self._digests[path] = digest_of(self.root / parse_path(path)[0])
+        undecodable = self._learner and not self._learner.photos.get(path, True)
+        return not (undecodable or self._digests[path] is None or self._digests[path] in self._learnt)
+
     def _shown(self, item: Item) -> dict[str, Any]:
         row, guess = self.table.rows.get(item.path, {}), self._advice.guesses.get(item.path)
         suspect, guessed = self._suspects.get(item.path), None
         if item.chosen_by == "audit" and suspect:
             guessed = row | suspect.guess if suspect.guess else None
         elif guess and item.chosen_by != "random" and not row.get("label"):
-            guessed = {"label": guess.label or "none", "grade": guess.grade or ""}
+            guessed = {"label": guess.label or NONE, "grade": guess.grade or ""}
         return {
             "id": self._ids[item.path],
             "name": item.path,

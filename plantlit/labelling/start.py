@@ -19,6 +19,7 @@ from plantlit.data.sources.listing import Files
 from plantlit.data.sources.records import record_files, records_in
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import DEFAULT_BACKBONE
+from plantlit.files import Place
 from plantlit.inference.saved import load_model
 from plantlit.inference.seen import learnt_digests
 from plantlit.labelling.learner import Learner
@@ -27,8 +28,6 @@ from plantlit.labelling.server import serving
 from plantlit.labelling.session import Session
 from plantlit.labelling.suspects import Audited
 from plantlit.labelling.table import Row, Table
-
-Place = str | os.PathLike[str]
 
 
 def label(

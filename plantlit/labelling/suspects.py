@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from plantlit.data.dataset import Dataset, Kind
+from plantlit.data.dataset import NONE, Dataset, Kind
 from plantlit.errors import PlantlitError
 from plantlit.evaluation.audit import Finding
 from plantlit.files import read_json
-from plantlit.labelling.table import NONE, Row
+from plantlit.labelling.table import Row
 
 SUSPECTS = "labels.json"
 

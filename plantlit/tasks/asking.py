@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from plantlit.data.classes import class_key
 from plantlit.data.crop import Crop
-from plantlit.data.dataset import JOINT, NO_LABEL, SEVERAL, Dataset, Kind, Photo
+from plantlit.data.dataset import JOINT, NO_LABEL, NONE, SEVERAL, Dataset, Kind, Photo
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.reading import Reading
 from plantlit.errors import PlantlitError, some
@@ -117,7 +117,7 @@ def _several(written: Dataset, reading: Reading) -> Dataset:
     for photo in written.photos:
         rows[photo.file].append(photo)
         own = photo.labels if photo.several else names[photo.label]
-        labels[digests.get(photo.file, photo.file)] |= {n for n in own if class_key(n) != "none" or reading.is_known(n)}
+        labels[digests.get(photo.file, photo.file)] |= {n for n in own if class_key(n) != NONE or reading.is_known(n)}
 
     def whole(photo: Photo) -> Photo:
         """What only some of its rows say holds for all."""

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from plantlit.data.dataset import Kind
+from plantlit.data.dataset import NONE, Kind
 
 Scores = dict[str, Any]
 """A part of `metrics.json`."""
@@ -165,7 +165,7 @@ class Task(ABC):
 
     def worded(self, answer: Any) -> str:
         """For people to read."""
-        return self.label(answer) or "none"
+        return self.label(answer) or NONE
 
     def names(self, label: str) -> Sequence[str]:
         """The classes in a `label`."""

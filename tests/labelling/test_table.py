@@ -59,6 +59,13 @@ def test_the_estimate_comes_from_unaided_random_photos_alone():
         assert [session.state()["estimate"][key] for key in ("n", "accuracy")] == [5, 0]
 
 
+def test_a_photo_that_the_run_learnt_from_is_never_drawn_as_a_check(photos, run_of):
+    unseen = {row["path"] for row in rows(run_of("probe") / "split.csv") if row["split"] == "test"}
+    assert set(plantlit.label(photos, "t.csv", run_of("probe"), suggest=45, random=True)) == unseen
+    with opened(photos, "page.csv", run_of("probe"), random=True) as session:
+        assert {shown["name"] for shown in session.state()["queue"]} < unseen
+
+
 def test_the_server_gives_only_its_photos_and_only_for_the_token(photos):
     def status(address, **options):
         try:

@@ -32,7 +32,7 @@ class PixelCache:
         if stored is None:
             file = self.root / photo.file
             stored = self.geometry.read(file, photo.box).tobytes()
-            if _digest(file) != photo.digest:  # Otherwise the new pixels would be kept under the old content's key.
+            if digest_of(file) != photo.digest:  # Otherwise the new pixels would be kept under the old content's key.
                 raise PlantlitError(f"The photo {file} changed during the run; start the run again.")
             self.cache.put(photo.key, stored)
         return np.frombuffer(stored, np.uint8).reshape(self.geometry.size, self.geometry.size, 3)
@@ -50,7 +50,7 @@ def with_digests(dataset: Dataset, workers: Workers = ALONE) -> Dataset:
 
     def attempt(file: str) -> str | UnreadableError:
         try:
-            return _digest(dataset.root / file)
+            return digest_of(dataset.root / file)
         except UnreadableError as error:
             return error
 
@@ -62,7 +62,7 @@ def with_digests(dataset: Dataset, workers: Workers = ALONE) -> Dataset:
     return dataset.of(replace(photo, digest=str(found[photo.file])) for photo in dataset.photos)
 
 
-def _digest(file: Path) -> str:
+def digest_of(file: Path) -> str:
     try:
         check_file(file)
         with file.open("rb") as stream:

@@ -14,6 +14,7 @@ from plantlit.data.sources.boxes import Annotation, Mark, read_boxes
 from plantlit.data.sources.columns import Columns, bit, find_columns, titles, value
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
+from plantlit.data.sources.records import RECORDS
 from plantlit.data.sources.rows import Sheet, read_sheet, unclosed_quote
 from plantlit.data.sources.words import split_in, split_named
 from plantlit.errors import PlantlitError, some
@@ -56,6 +57,8 @@ def _read(files: Files, table: Path, reading: Reading, its_split: Split | None, 
     sheet = read_sheet(table, reading.encoding, titles(reading), files.finder.knows)
     if not sheet.rows:
         return Dataset()
+    if table.name == RECORDS and "label" not in map(str.casefold, sheet.header):
+        raise PlantlitError(f"{table} has lost its column `label`; its answers are a model's guesses, and no labels.")
     columns = find_columns(sheet, reading, files.finder)
     _check_rows(sheet, columns, files)
     groups, notes = _groups(sheet, columns)

@@ -6,7 +6,7 @@ import pytest
 
 from plantlit import DataModule, PlantlitError
 from plantlit.files import write_csv, write_text
-from tests.support import scene, write
+from tests.support import scene, scenes, write
 
 BOXES = {"rust": (12, 18, 60, 54), "no": (48, 0, 96, 36)}
 FOLDERS = {"train": "train", "valid": "val", "test": "test"}
@@ -127,3 +127,11 @@ def test_kobotoolbox_tells_photos_of_one_name_apart_by_their_submission(tmp_path
         lines.append(f'"2026";"leaf (1)-9_51_0.jpg";"{address}";"{label}";"{number}";"u{number}";"submitted_via_web"')
     write_text(tmp_path / "a.csv", "\n".join(lines))
     assert [photo.label for photo in DataModule(tmp_path, "a.csv").listing.photos] == list("abab")
+
+
+def test_the_phones_guesses_never_stand_in_for_a_lost_label_column(tmp_path):
+    scenes(tmp_path, count=3)
+    guesses = [f"{file.relative_to(tmp_path).as_posix()},{file.parent.name}" for file in tmp_path.glob("*/*.jpg")]
+    (tmp_path / "plantlit-records.csv").write_text("\n".join(["path,answer", *guesses]))
+    with pytest.raises(PlantlitError, match="model's guesses"):
+        DataModule(tmp_path).listing  # noqa: B018
