@@ -1,22 +1,21 @@
 """The commands as functions. The CLI is a shell over these."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from plantlit.errors import PlantlitError
+from plantlit.files import Place
 from plantlit.run import fit as fitting
 from plantlit.run import test as testing
 from plantlit.run.folder import read_config
 from plantlit.run.host import contained
 from plantlit.run.results import AuditResult, Result
 from plantlit.run.resume import check_changes
-from plantlit.settings.job import Settings, resuming, updating
+from plantlit.settings.job import Settings, inherited
 from plantlit.settings.keywords import parse_keywords
 from plantlit.settings.parser import hardware
 
-Place = str | os.PathLike[str]
 _ONE_DEVICE = "--trainer.devices=1"  # Several would start the calling program again for each, which a notebook can't.
 
 
@@ -44,7 +43,7 @@ def fit(
     parser, run = Settings.of("fit"), None if resume is None else Path(resume)
     settings |= {"from": earlier} if (earlier := from_ or settings.get("from")) else {}
     with contained():
-        with updating(Path(earlier), trust_config) if earlier and not run else resuming(run, trust_config) as saved:
+        with inherited(run, earlier, trust_config) as saved:
             config, objects = parse_keywords(parser, [_ONE_DEVICE, *saved], _with(settings, root, out))
             job = parser.job(config, objects)
         if run is None:

@@ -27,14 +27,14 @@ def main(arguments: list[str]) -> None:
     config = parser.parsed(arguments) if on_photos else parser.parse_args(arguments)
     check_outputs([config.plot], [".svg"], config.overwrite)
     folders = compare.expanded([Path(run) for run in config.runs])
-    histories = {str(run.folder): run.metrics["history"] for run in compare.ranked(folders if config.plot else [])}
+    fitted = compare.ranked(folders) if config.plot or not on_photos else []
     if on_photos:
         from plantlit.run.compare import on_the_same_photos
 
         runs, note = on_the_same_photos(folders, parser.built(config).data)
         print(note, file=sys.stderr)
     else:
-        runs = compare.ranked(folders)
+        runs = fitted
     _show(*compare.table(runs), config.format, sys.stdout)
     if (spread := compare.over_seeds(runs))[1]:  # A CSV file has room for one table.
         out = sys.stderr if config.format == "csv" else sys.stdout
@@ -45,7 +45,7 @@ def main(arguments: list[str]) -> None:
     for note in compare.cautions(runs):
         print(f"Warning: {note}", file=sys.stderr)
     if config.plot:
-        write_text(Path(config.plot), figures.curves(histories))
+        write_text(Path(config.plot), figures.curves({str(run.folder): run.metrics["history"] for run in fitted}))
 
 
 def _show(header: list[str], rows: list[list[object]], form: str, out: IO[str]) -> None:

@@ -11,7 +11,7 @@ from plantlit import api
 from plantlit.cli.parsers import job_parser
 from plantlit.errors import PlantlitError
 from plantlit.run.folder import check_unused, new_folder
-from plantlit.settings.job import resuming, updating
+from plantlit.settings.job import inherited
 
 
 def main(arguments: list[str]) -> None:
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("--seeds", type=int, default=1, help="Train so many times on one split, in OUT/seed-N.")
     run, trusted = given.resume, given.trust_config == "true"
-    with updating(given.earlier, trusted) if given.earlier and not run else resuming(run, trusted) as saved:
+    with inherited(run, given.earlier, trusted) as saved:
         config = parser.plain(parser.parsed([*saved, *arguments]))
     if config.pop("resume") and not run:
         raise PlantlitError("A config can't ask to resume; run `plantlit fit --resume RUN`.")

@@ -81,6 +81,7 @@ def main() -> None:
         if "out of memory" not in str(error) and "can't allocate memory" not in str(error):
             raise
         _fail("The device ran out of memory; lower --data.batch_size or --data.image_size.")
+    gc.freeze()  # Or Python would look for garbage among all that is left, as it exits.
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:

@@ -57,8 +57,10 @@ def main(arguments: list[str]) -> None:
         def rows() -> Iterator[list[object]]:
             for prediction in stream:
                 statuses[prediction.status] += 1
-                away.update([Path(prediction.path).parent] * prediction.elsewhere)
-                kept.extend([prediction] * bool(config.summary))
+                if prediction.elsewhere:
+                    away[Path(prediction.path).parent] += 1
+                if config.summary:
+                    kept.append(prediction)
                 if prediction.reason:
                     print(f"{prediction.path} is unreadable: {prediction.reason}.", file=sys.stderr)
                 yield list(prediction.cells(model.card.task).values())

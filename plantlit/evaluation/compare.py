@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,20 @@ class Run:
             raise PlantlitError(f"{folder} isn't a finished run; give folders that `plantlit fit` wrote.") from error
         return cls(folder, metrics, right)
 
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """By their flags' names. A `model/` alone has none."""
+        if not (file := self.folder / "config.yaml").is_file():
+            return {}
+        found: dict[str, str] = {}
+        for key, value in yaml.safe_load(file.read_bytes()).items():
+            inner = value.get("init_args", value) if isinstance(value, dict) else {"": value}
+            found |= {
+                f"{key}.{name}".rstrip("."): json.dumps(one, ensure_ascii=False, default=str).strip('"')
+                for name, one in inner.items()
+            }
+        return found
+
 
 def expanded(folders: Sequence[Path]) -> list[Path]:
     """A folder that `fit --seeds` wrote stands for its runs."""
@@ -62,7 +77,7 @@ def table(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
     """The header, and a row for each run. The test scores that only some tasks have come last."""
     more = [_more(run.metrics["test"]) for run in runs]
     names = list(dict.fromkeys(name for own in more for name in own))
-    settings = list(map(_settings, runs))
+    settings = [run.settings for run in runs]
     differing = [
         key
         for key in dict.fromkeys(key for own in settings for key in own)
@@ -79,12 +94,9 @@ def over_seeds(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
     """A row for each set of runs that differ only by their seed, and have the same test photos."""
     alike: dict[object, list[Run]] = defaultdict(list)
     for run in runs:
-        if (own := _settings(run)) and run.right:
-            alike[
-                frozenset((own | {"seed_everything": ""}).items()),
-                run.metrics["recipe"]["method"],
-                frozenset(run.right),
-            ].append(run)
+        if run.settings and run.right:
+            but_seed = frozenset((run.settings | {"seed_everything": ""}).items())
+            alike[but_seed, run.metrics["recipe"]["method"], frozenset(run.right)].append(run)
     measures = [("val", "accuracy"), ("test", "accuracy"), ("test", "macro_f1")]
     rows = [
         [
@@ -97,23 +109,9 @@ def over_seeds(runs: Sequence[Run]) -> tuple[list[str], list[list[object]]]:
             ),
         ]
         for own in alike.values()
-        if len({_settings(run)["seed_everything"] for run in own}) == len(own) > 1 and "val" in own[0].metrics
+        if len({run.settings["seed_everything"] for run in own}) == len(own) > 1 and "val" in own[0].metrics
     ]
     return ["runs", "method", "seeds", "val_accuracy", "test_accuracy", "macro_f1"], rows
-
-
-def _settings(run: Run) -> dict[str, str]:
-    """By their flags' names. A `model/` alone has none."""
-    if not (file := run.folder / "config.yaml").is_file():
-        return {}
-    found: dict[str, str] = {}
-    for key, value in yaml.safe_load(file.read_bytes()).items():
-        inner = value.get("init_args", value) if isinstance(value, dict) else {"": value}
-        found |= {
-            f"{key}.{name}".rstrip("."): json.dumps(one, ensure_ascii=False, default=str).strip('"')
-            for name, one in inner.items()
-        }
-    return found
 
 
 def _more(scores: Scores) -> dict[str, float]:

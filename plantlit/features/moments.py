@@ -5,18 +5,28 @@ from torch import Tensor
 
 from plantlit.features.rows import Rows, blocks
 
+_BLOCK = 64
+"""So few rows stay in the processor's cache from one sum to the next."""
+
 
 def centre_and_spread(embeddings: Rows) -> tuple[Tensor, Tensor]:
     """Each column's mean and deviation. The deviation has a floor, so that a dead column amplifies no noise."""
-    centre = torch.stack([block.sum(0) for block in blocks(embeddings)]).sum(0) / len(embeddings)
-    squares = torch.stack([block.sub_(centre).square_().sum(0) for block in blocks(embeddings)]).sum(0)
-    spread = (squares / len(embeddings)).sqrt()
-    live = spread[spread > 0]
-    return centre, spread.clamp(min=0.05 * float(live.median()) if len(live) else 1.0)
+    return contrasts(embeddings, torch.zeros(len(embeddings), 0))[:2]
 
 
-def contrasts(embeddings: Rows, members: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def contrasts(embeddings: Rows, members: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """`centre_and_spread`, and each class's standardised mean. `members` is [photos, classes], from 0 to 1."""
-    centre, spread = centre_and_spread(embeddings)
-    sums = sum(own.T @ block.sub_(centre) for block, own in zip(blocks(embeddings), blocks(members), strict=True))
-    return centre, spread, sums / members.sum(0).clamp(min=1)[:, None] / spread
+    weights = torch.ones(len(members)) if weights is None else weights
+    shares = torch.cat([weights[:, None], members * weights[:, None]], 1)
+    # Sums of differences from one photo lose no digits to a large mean.
+    (origin,) = next(blocks(embeddings, torch.arange(1)))
+    sums, squares = torch.zeros(shares.shape[1], len(origin)), torch.zeros(len(origin))
+    for block, own in zip(blocks(embeddings, size=_BLOCK), shares.split(_BLOCK), strict=True):
+        sums.addmm_(own.T, block.sub_(origin))
+        squares.addmv_(block.square_().T, own[:, 0])
+    totals = shares.sum(0)[:, None]
+    mean = sums[0] / totals[0]
+    spread = (squares / totals[0] - mean.square()).clamp(min=0).sqrt()
+    live = spread[spread > 0]
+    spread = spread.clamp(min=0.05 * float(live.median()) if len(live) else 1.0)
+    return origin + mean, spread, (sums - totals * mean)[1:] / totals[1:].clamp(min=1) / spread

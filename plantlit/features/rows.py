@@ -26,9 +26,9 @@ class Rows(Protocol):
     def __getitem__(self, index: Any, /) -> Any: ...
 
 
-def blocks(rows: Rows, among: Tensor | None = None) -> Iterator[Tensor]:
+def blocks(rows: Rows, among: Tensor | None = None, size: int = _BLOCK) -> Iterator[Tensor]:
     """All rows in order, or those at the places `among`, in single precision."""
-    for places in (torch.arange(len(rows)) if among is None else among).split(_BLOCK):
+    for places in (torch.arange(len(rows)) if among is None else among).split(size):
         if len(places):
             yield torch.as_tensor(rows[places.numpy()]).float()
 
@@ -70,3 +70,19 @@ class Spooled:
     def __getitem__(self, index: Any, /) -> Embeddings:
         parts = [spool.read(self._keys[index].tolist()) for spool in self._spools]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, 1)
+
+
+class Stacked:
+    """Some rows, and below them a few more."""
+
+    def __init__(self, first: Rows, more: Embeddings) -> None:
+        self._first, self._more = first, more
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._more)
+
+    def __getitem__(self, index: Any, /) -> Embeddings:
+        places = np.arange(len(self))[index] - len(self._first)
+        found: Embeddings = self._first[np.minimum(places, -1)]
+        found[places >= 0] = self._more[places[places >= 0]]
+        return found

@@ -37,6 +37,9 @@ class EmbeddingStore:
     def __reduce__(self) -> tuple[object, ...]:
         return EmbeddingStore, (self.root, self.engine)
 
+    def on(self, engine: Engine) -> "EmbeddingStore":
+        return self if engine == self.engine else EmbeddingStore(self.root, engine)
+
     def embed(
         self,
         features: Features,

@@ -15,6 +15,9 @@ from plantlit.tasks.task import Task
 STRENGTH = 0.03
 REFERENCES = 4096
 _COLUMNS = 4096
+_MOST_VALUES = 14_000_000
+"""Of all references together. At a byte each, the default model's app then stays under 60 MB."""
+_BAND = 384
 _SHARPNESS = 0.25
 """Of the Gaussian, on mean squared differences. Two photos taken at random lie about 2 apart."""
 
@@ -45,13 +48,11 @@ class Kernel(nn.Module):
         super()._load_from_state_dict(state, prefix, *others)
 
     def points(self, embeddings: Tensor) -> Tensor:
-        return (embeddings.float().index_select(1, self.columns) - self.centre) / self.spread
+        return (embeddings.index_select(1, self.columns).float() - self.centre) / self.spread
 
     def gaps(self, points: Tensor) -> Tensor:
         """[batch, references]: mean squared differences."""
-        with torch.autocast(points.device.type, enabled=False):
-            squares = points.square().sum(1, keepdim=True) + torch.linalg.vector_norm(self.references, dim=1) ** 2
-            return torch.addmm(squares, points, self.references.T, alpha=-2).clamp(min=0) / points.shape[1]
+        return _gaps(points, self.references)
 
     def look(self, embeddings: Tensor) -> tuple[Tensor, Tensor]:
         """Raw scores, which aim at 0 and 1, and the distance to the nearest reference."""
@@ -98,6 +99,22 @@ def rough_logits(scores: Tensor) -> Tensor:
     return 10 * (scores - 0.5)
 
 
+def _gaps(points: Tensor, others: Tensor) -> Tensor:
+    with torch.autocast(points.device.type, enabled=False):
+        squares = points.square().sum(1, keepdim=True) + torch.linalg.vector_norm(others, dim=1) ** 2
+        return torch.addmm(squares, points, others.T, alpha=-2).clamp(min=0) / points.shape[1]
+
+
+def _lower_gram(points: Tensor) -> Tensor:
+    """Each one's likeness to each, but only in the lower triangle, which is all that Cholesky's method reads."""
+    gram = torch.zeros(len(points), len(points))
+    for start in range(0, len(points), _BAND):
+        gram[start : start + _BAND, : start + _BAND] = _likeness(
+            _gaps(points[start : start + _BAND], points[: start + _BAND])
+        )
+    return gram
+
+
 def _likeness(gaps: Tensor) -> Tensor:
     return (-_SHARPNESS * gaps).exp()
 
@@ -121,25 +138,31 @@ def solve_kernel(
     most: int = REFERENCES,
     strata: Tensor | None = None,
     known: Tensor | None = None,
+    weights: Tensor | None = None,
 ) -> Kernel:
     """Fitted to the rows at the places `among`, and not calibrated. Each strength's scores come side by side.
 
     Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method), which
     are taken from the `strata` in turn. With scores that are `known` already, it learns what to add to them.
+    `weights` say how much each row counts in choosing the columns.
     """
     among = torch.arange(len(rows)) if among is None else among
     wanted = task.dense(targets[among]) - (0 if known is None else known[among])
     kept = in_turns(task.strata(targets[among]) if strata is None else strata[among], most)
-    prior, sample = wanted.mean(0), torch.cat([block.half() for block in blocks(rows, among[kept])])
-    centre, spread, means = contrasts(sample, members := task.members(targets[among][kept]))
+    prior, sample = wanted.mean(0), torch.as_tensor(rows[among[kept].numpy()]).half()
+    members, weights = (
+        task.members(targets[among][kept]),
+        torch.ones(len(kept)) if weights is None else weights[among][kept],
+    )
+    centre, spread, means = contrasts(sample, members, weights)
     # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.
-    explained = members.mean(0) @ means.square()
+    explained = (weights @ members / weights.sum()) @ means.square()
     worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6) ** 0.8
-    columns = worth.argsort(descending=True, stable=True)[:_COLUMNS].sort().values
+    columns = worth.argsort(descending=True, stable=True)[: min(_COLUMNS, _MOST_VALUES // len(kept))].sort().values
     spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()
     head = Kernel(len(prior)).having(columns=columns, centre=centre[columns], spread=spread)
     head = head.having(references=torch.mul(*in_bytes(head.points(sample))))  # So that an export loses nothing.
-    gram, right, lift = _likeness(head.gaps(head.references)), wanted - prior, None
+    gram, right, lift = _lower_gram(head.references), wanted - prior, None
     if len(kept) < len(among):
         lift = _factor(gram, 1e-3)
         gram, right = torch.zeros_like(gram), torch.zeros(len(kept), len(prior))

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -17,16 +16,17 @@ from torch import Tensor, nn
 from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import Backbone
-from plantlit.features.engine import Embedder, Engine
+from plantlit.features.engine import Engine
 from plantlit.features.quantised import exported, session
-from plantlit.features.rows import Embeddings
 from plantlit.files import atomic
 from plantlit.heads.kernel import in_bytes
 from plantlit.inference.model import STATUSES, Card, Model
-from plantlit.inference.predictor import predictions
+from plantlit.inference.predictor import Prediction, predictions
 from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
+CHECKED = 25
+"""So many photos make a check."""
 _TOLERANCE = 0.02
 _MOST_BYTES = 2e9
 
@@ -67,17 +67,10 @@ def facts_of(card: Card) -> dict[str, Any]:
 def checked_graph(model: Model, samples: Sequence[Pixels], with_far: bool = False) -> tuple[bytes, Agreement]:
     if (size := sum(tensor.nbytes for tensor in model.state_dict().values())) > _MOST_BYTES:
         raise PlantlitError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2 GB in all.")
-    parts = _exact(model).load(model.cpu().eval().parts)
-    _embedded(parts, samples[:1])
-    with ThreadPoolExecutor(1) as pool:
-        # Tracing takes one core. Graphs in int8 can use another: once started, they don't touch what is traced.
-        rows = pool.submit(_embedded, parts, samples)
-        if not all(map(_exact(model).graph_of, model.parts)):
-            rows.result()
-        graph = _graph(model, samples[0], with_far)
+    graph = _graph(model.cpu().eval(), samples[0], with_far)
     set_model_props(graph, {key: json.dumps(value) for key, value in facts_of(model.card).items()})
     content = graph.SerializeToString()
-    return content, _check(model, content, samples, rows.result())
+    return content, _check(model, content, samples)
 
 
 def _exact(model: Model) -> Engine:
@@ -124,8 +117,9 @@ def _graph(model: Model, sample: Pixels, with_far: bool) -> ModelProto:
     return whole
 
 
-def _embedded(embedder: Embedder, samples: Sequence[Pixels]) -> Embeddings:
-    return np.array([row for _, row in embedder(samples, lambda pixels: pixels)])
+def _predicted(model: Model, engine: Engine, samples: Sequence[Pixels]) -> list[Prediction]:
+    rows = np.array([row for _, row in engine.load(model.parts)(samples, lambda pixels: pixels)])
+    return predictions(model, [""] * len(samples), rows)
 
 
 def _pack(graph: GraphProto, references: Tensor) -> None:
@@ -140,25 +134,25 @@ def _pack(graph: GraphProto, references: Tensor) -> None:
             graph.node.insert(0, make_node("Cast", [f"{name}.whole"], [f"{name}.floats"], to=TensorProto.FLOAT))
 
 
-def _check(model: Model, content: bytes, samples: Sequence[Pixels], rows: Embeddings) -> Agreement:
+def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
     runner, task = session(content), model.card.task
-    batches = chunks(progress(samples, "Checking", len(samples)), 5)
+    batches = chunks(progress(samples, "Checking", len(samples)), 2)
     results = zip(*threaded(lambda batch: runner.run(None, {"pixels": np.stack(batch)}), batches), strict=True)
     outputs = {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
     shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
 
-    ours = predictions(model, [""] * len(samples), rows)
+    ours = _predicted(model, _exact(model), samples)
     differences = np.abs(shares - [[*p.probabilities.values(), *p.grade_probabilities.values()] for p in ours]).max(1)
     same = np.array([STATUSES[status] == found.status for status, found in zip(statuses, ours, strict=True)])
-    # A tree's branch, or a threshold, can tip on the last digit; so one photo in fifty may differ.
-    if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(samples) // 50:
+    # A tree's branch, or a threshold, can tip on the last digit; so one photo in a check may differ.
+    if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(samples) // CHECKED:
         raise PlantlitError(
             f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
             "in probability), so it wasn't written."
         )
     # The labels are counted against what `predict` gives on this CPU, which may compute in bf16.
     if (engine := model.engine(torch.device("cpu"))) != _exact(model):
-        ours = predictions(model, [""] * len(samples), _embedded(engine.load(model.to(engine.device).parts), samples))
+        ours = _predicted(model, engine, samples)
     pairs = zip(ours, task.described(torch.from_numpy(shares)), strict=True)
     agreeing = sum((found.label, found.grade) == (fields["label"], fields.get("grade")) for found, fields in pairs)
     return Agreement(len(samples), agreeing, float(max(differences)))

@@ -1,6 +1,5 @@
 """Predicting from photos."""
 
-import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from plantlit.data.photos.decode import Source, UnreadableError
 from plantlit.data.photos.geometry import Pixels
 from plantlit.features.network import Network
 from plantlit.features.rows import Rows, blocks
+from plantlit.files import Place
 from plantlit.inference.elsewhere import Folders
 from plantlit.inference.inputs import Photos, in_lots
 from plantlit.inference.model import STATUSES, Model, Status
@@ -153,6 +153,6 @@ class Predictor:
                 yield Prediction(name, None, None, "unreadable", {}, reasons[name]) if row is None else next(judged)
 
 
-def load(run: str | os.PathLike[str], device: str | None = None, network: type[Network] | None = None) -> Predictor:
+def load(run: Place, device: str | None = None, network: type[Network] | None = None) -> Predictor:
     """Open a run folder, or its `model/` alone. `network` is needed only for a method that isn't registered."""
     return Predictor(load_model(run, network), torch.device(device) if device else None)

@@ -1,6 +1,5 @@
 """The `model/` folder. It holds no pickle, and names nothing to import."""
 
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -19,7 +18,7 @@ from plantlit.features.backbone import Backbone
 from plantlit.features.network import Network
 from plantlit.features.record import Features
 from plantlit.features.weights import Uninitialised
-from plantlit.files import atomic, read_json, write_json
+from plantlit.files import Place, atomic, read_json, write_json
 from plantlit.heads.kernel import Kernel, KernelNetwork
 from plantlit.heads.trees import Boosted
 from plantlit.inference.migrations import FORMAT, migrated, migrated_tensors
@@ -63,7 +62,7 @@ def save_model(model: Model, folder: Path, beside: Mapping[str, bytes]) -> None:
             (scratch / name).write_bytes(content)
 
 
-def model_folder(run: str | os.PathLike[str]) -> Path:
+def model_folder(run: Place) -> Path:
     for folder in (Path(run, "model"), Path(run)):
         if (folder / "model.json").is_file():
             return folder
@@ -72,7 +71,7 @@ def model_folder(run: str | os.PathLike[str]) -> Path:
     raise PlantlitError(f"There is no model in {run}; give a run folder that `plantlit fit` wrote, or its model/.")
 
 
-def load_model(run: str | os.PathLike[str], network_class: type[Network] | None = None) -> Model:
+def load_model(run: Place, network_class: type[Network] | None = None) -> Model:
     folder = model_folder(run)
     try:
         saved = read_json(folder / "model.json")

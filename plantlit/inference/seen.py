@@ -1,6 +1,5 @@
 """The files by which `test` knows the photos that a model learnt from."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from safetensors import SafetensorError
 
 from plantlit.data.leaks.learnt import Learnt
 from plantlit.data.leaks.thumbnails import THUMBNAIL, Thumbnails
-from plantlit.files import atomic
+from plantlit.files import Place, atomic
 from plantlit.inference.saved import damaged, model_folder
 
 SEEN = "seen.safetensors"
@@ -35,7 +34,7 @@ def load_seen(run: str | Path) -> Learnt:
         raise damaged(folder, error) from error
 
 
-def learnt_digests(run: str | os.PathLike[str]) -> set[str]:
+def learnt_digests(run: Place) -> set[str]:
     """Of the files that a model learnt from. None are known if it was shared without them."""
     folder = model_folder(run)
     return {digest.tobytes().hex() for digest in load_seen(folder).digests} if (folder / SEEN).is_file() else set()

@@ -35,7 +35,7 @@ def cross_validate_new(job: Job, folder: Path) -> None:
         return fit_folds(job, datasets, partial(_file, folder))
     for number, dataset in enumerate(datasets):
         held = dataset.part("test")
-        logits = fit.held_out(job.data, dataset.part("train") + dataset.part("val"), held)
+        logits = fit.held_out(dataset.part("train") + dataset.part("val"), held)
         pairs = zip(held, task.described(task.link(logits)), strict=True)
         write_json(_file(folder, number), [asdict(Prediction(p.path, status="uncertain", **said)) for p, said in pairs])
 
@@ -47,14 +47,12 @@ def before_and_after(update: Update, dataset: Dataset, tested: Answers, store: E
     ]
     after = {prediction.path: prediction for prediction in (*tested.predictions, *folded)}
     photos, model = [photo for photo in dataset.photos if photo.path in after], update.model
-    if (engine := model.engine(store.engine.device)) != store.engine:
-        store = EmbeddingStore(dataset.root, engine)
+    store = store.on(model.engine(store.engine.device))
     answers = Answers.of(model, photos, store.embed(model.card.features, photos, model.parts))
     before, new = {one.path: one for one in answers.predictions}, _new(update, photos)
-    source = _source(update)
     how = "by cross-validation" if folded else "held out for testing"
     parts = {
-        "The earlier test photos": [photo for photo in photos if photo.source < source],
+        "The earlier test photos": [photo for photo in photos if photo.source < update.source],
         f"New photos, {how}": [photo for photo in new if not photo.chosen],
         f"New photos that a model chose, {how}: no fair test": [photo for photo in new if photo.chosen],
     }
@@ -75,13 +73,8 @@ def _side_by_side(photos: Sequence[Photo], *answers: dict[str, Prediction]) -> S
     return found | {"p_value": sign_test(int((after & ~before).sum()), int((before & ~after).sum()))}
 
 
-def _source(update: Update) -> int:
-    return max(photo.source for photo in update.earlier.photos) + 1
-
-
 def _new(update: Update, photos: Sequence[Photo]) -> list[Photo]:
-    source = _source(update)
-    return [photo for photo in photos if photo.source == source]
+    return [photo for photo in photos if photo.source == update.source]
 
 
 def _folds(update: Update, dataset: Dataset, seed: int) -> list[Dataset]:

@@ -12,15 +12,12 @@ from plantlit.data.photos.decode import UnreadableError
 from plantlit.data.photos.geometry import Geometry, Pixels
 from plantlit.data.synthetic import draw_leaves
 from plantlit.errors import PlantlitError
-from plantlit.files import check_outputs, read_json
+from plantlit.files import Place, check_outputs, read_json
 from plantlit.inference import export as onnx
 from plantlit.inference.inputs import photo_files
 from plantlit.inference.saved import load_model, model_folder
 from plantlit.phone.app import write_app
 from plantlit.run.record import recorded_photos
-
-Place = str | os.PathLike[str]
-_CHECKED = 50
 
 
 def export(
@@ -81,12 +78,12 @@ def _own_photos(run: Path) -> list[Path]:
 def _drawn(geometry: Geometry) -> list[Pixels]:
     """For a model that has been parted from its photos."""
     with TemporaryDirectory() as folder:
-        return _read(photo_files(draw_leaves(Path(folder), "abcde", _CHECKED // 5)), geometry)
+        return _read(photo_files(draw_leaves(Path(folder), "abcde", onnx.CHECKED // 5)), geometry)
 
 
 def _read(files: Iterable[Path], geometry: Geometry) -> list[Pixels]:
     samples = []
-    for file in islice(files, _CHECKED):
+    for file in islice(files, onnx.CHECKED):
         with suppress(UnreadableError):
             samples.append(geometry.read(file))
     return samples

@@ -112,8 +112,7 @@ def _report(run: Run) -> None:
     """Only now are the test photos scored, and by the model as it was saved."""
     job, folder, dataset = run.job, run.folder, run.job.data.feed.dataset
     model, parts = load_model(folder, run.network_class), {}
-    engine = model.engine(run.store.engine.device)  # The run may have been resumed on another device.
-    store = run.store if engine == run.store.engine else EmbeddingStore(dataset.root, engine)
+    store = run.store.on(model.engine(run.store.engine.device))  # The run may have been resumed on another device.
     for split in _SCORED:
         photos = dataset.part(split)
         if split == "val" and model.card.decision.learnt_validation:

@@ -23,7 +23,7 @@ from plantlit.data.sources.rows import read_sheet
 from plantlit.data.sources.table import read_tables
 from plantlit.errors import PlantlitError
 from plantlit.evaluation.survey import Position, Survey, Surveyed, survey_of
-from plantlit.files import check_outputs
+from plantlit.files import Place, check_outputs
 from plantlit.inference.inputs import Photos, file_of, photo_files
 from plantlit.inference.model import Card
 from plantlit.inference.predictor import Prediction, load
@@ -32,8 +32,7 @@ from plantlit.machine import threaded
 from plantlit.pages.survey import ENDINGS, write_survey
 from plantlit.progress import progress
 from plantlit.run.terms import Terms
-
-Place = str | os.PathLike[str]
+from plantlit.tasks.asking import graded
 
 
 def survey(
@@ -60,11 +59,9 @@ def read_checked(run: Place, card: Card, photos: Photos, table: Path) -> dict[st
     """By absolute path. Only those count that were drawn at random, and that the model hasn't learnt from."""
     paths = [Path(os.path.abspath(file)) for file in photo_files(photos)]
     root = Path(os.path.commonpath({path.parent for path in paths}))
-    files, terms = (
-        Files(root, [path.relative_to(root).as_posix() for path in paths], [], {}),
-        Terms(card, Reading((table,))),
-    )
-    listed = with_digests(terms.named(replace(read_tables(files, terms.reading), root=root)))
+    files = Files(root, [path.relative_to(root).as_posix() for path in paths], [], {})
+    terms = Terms(card, Reading((table,)))
+    listed = with_digests(graded(terms.classed(replace(read_tables(files, terms.reading), root=root)), terms.reading))
     columns = read_sheet(table, None, {"path", "label"}, files.finder.knows).header
     if {"confidence", "status"} <= set(columns) and len(listed.photos) > 0.9 * len(paths):
         raise PlantlitError(

@@ -11,7 +11,7 @@ from plantlit.data.dataset import Dataset
 from plantlit.data.sources.reading import Reading
 from plantlit.errors import PlantlitError
 from plantlit.inference.model import Card
-from plantlit.tasks.asking import for_model, graded, labelled
+from plantlit.tasks.asking import for_model, labelled
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,6 @@ class Terms:
         ours = any(photo.chosen_by for photo in written.photos)  # There, a name of the model's means just that.
         saved = {old: new for old, new in self.card.label_map.items() if not (ours and old in self.card.task.classes)}
         return name(written, self.crop, _label_map(written, self.card, saved, self.given_map))
-
-    def named(self, written: Dataset, name: Callable[[Dataset, Crop, LabelMap], Dataset] = name_classes) -> Dataset:
-        """As `classed`, with the grades on the model's scale."""
-        return graded(self.classed(written, name), self.reading)
 
 
 def _label_map(written: Dataset, card: Card, saved: LabelMap, given: LabelMap) -> LabelMap:

@@ -88,8 +88,7 @@ def _arguments(
     if not distributed.joined():  # Perhaps the first rank of many, now alone.
         devices = [engine.device.index] if engine.device.type == "cuda" else 1
         arguments |= {"accelerator": engine.device.type, "devices": devices, "num_nodes": 1, "strategy": "auto"}
-        plugins.append(LightningEnvironment())
-    elif alone_under_slurm():
+    if not distributed.joined() or alone_under_slurm():
         plugins.append(LightningEnvironment())
     if arguments.pop("sync_batchnorm", False) and distributed.joined() and engine.device.type == "cuda":
         plugins.append(SharedNorms())

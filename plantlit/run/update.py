@@ -44,6 +44,11 @@ class Update:
         return _moved(found, {photo.file: (found.root / photo.file).as_posix() for photo in found.photos})
 
     @cached_property
+    def source(self) -> int:
+        """The number that the new photos get."""
+        return max(photo.source for photo in self.earlier.photos) + 1
+
+    @cached_property
     def listing(self) -> Dataset:
         """The earlier photos are those that have a group already."""
         data, terms = self.data, Terms(self.model.card, self.data.reading, self.data.crop, self.data.label_map)
@@ -60,8 +65,8 @@ class Update:
             raise PlantlitError("None of the new photos can be read ({}: {}).".format(*hashed.skipped[-1]))
         given = survey(listed, embed, workers).grouped
         old = self._present(hashed, given.photos)
-        known, source = {photo.key for photo in old.photos}, max(photo.source for photo in old.photos) + 1
-        new = given.of(replace(photo, source=source) for photo in given.photos if photo.key not in known)
+        known = {photo.key for photo in old.photos}
+        new = given.of(replace(photo, source=self.source) for photo in given.photos if photo.key not in known)
         new = self._sides(new, old, embed, self.data.split_rule.seed_under(run_seed))
         notes = [*old.notes, *new.notes]
         if added := sorted(classes_of(new.photos) - set(self.model.card.task.classes)):

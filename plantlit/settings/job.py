@@ -13,6 +13,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.cli import LightningArgumentParser
 
 from plantlit.evaluation.calibration import Caution
+from plantlit.files import Place
 from plantlit.run.folder import read_config, written_here
 from plantlit.run.job import Job
 from plantlit.run.update import Update
@@ -111,23 +112,19 @@ class Settings(Parser, LightningArgumentParser):
 
 
 @contextmanager
-def resuming(run: Path | None, trusted: bool) -> Iterator[list[str]]:
-    """The arguments that stand for a run's own settings. Someone else's can import nothing but plugins meanwhile."""
-    if run is None:
+def inherited(resumed: Path | None, updated: Place | None, trusted: bool) -> Iterator[list[str]]:
+    """The arguments that stand for a run's own settings. Someone else's can import nothing but plugins meanwhile.
+
+    An update leaves out those that say how the earlier labels were written down.
+    """
+    if not (run := resumed or updated):
         yield []
         return
-    read_config(run)
-    with nullcontext() if trusted or written_here(run / "config.yaml") else only_plugins():
-        yield ["--config", str(run / "config.yaml")]
-
-
-@contextmanager
-def updating(run: Path, trusted: bool) -> Iterator[list[str]]:
-    """As `resuming`, without the settings that say how the run's own labels were written down."""
-    with resuming(run, trusted):
-        saved = read_config(run)
-        kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
-        yield [f"--config={json.dumps(saved | {'data': saved['data'] | {'init_args': kept}}, ensure_ascii=False)}"]
+    saved, file = read_config(Path(run)), Path(run, "config.yaml")
+    kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
+    update = json.dumps(saved | {"data": saved["data"] | {"init_args": kept}}, ensure_ascii=False, default=str)
+    with nullcontext() if trusted or written_here(file) else only_plugins():
+        yield [f"--config={file if resumed else update}"]
 
 
 def _absolute(setting: Any) -> Any:

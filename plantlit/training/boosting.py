@@ -18,7 +18,7 @@ class XGBoost(Callback):
         patience: int = 10,
         max_depth: int = 3,
         learning_rate: float = 0.3,
-        columns: int = 768,
+        columns: int = 384,
         parameters: dict[str, Any] | None = None,
     ) -> None:
         """After a fit, fits trees on the embeddings of the best weights, and gives them to the method.

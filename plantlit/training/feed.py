@@ -26,6 +26,13 @@ _MOST_REFERENCES = 2000
 _MOST_REPEATS = 20
 
 
+def repeats_of(photos: Sequence[Photo]) -> Tensor:
+    """How much each counts, so that an update's few aren't lost among thousands."""
+    sources = torch.tensor([photo.source for photo in photos])
+    counts = sources.bincount()
+    return (counts.max() // (3 * counts[sources])).clamp(1, _MOST_REPEATS)
+
+
 @dataclass(frozen=True)
 class Feed:
     """Only what is given `workers` involves other ranks; all else works out alone whatever it lacks."""
@@ -46,10 +53,7 @@ class Feed:
 
     @property
     def repeats(self) -> Tensor:
-        """How much each training photo counts, so that an update's few aren't lost among thousands."""
-        sources = torch.tensor([photo.source for photo in self.dataset.part("train")])
-        counts = sources.bincount()
-        return (counts.max() // (3 * counts[sources])).clamp(1, _MOST_REPEATS)
+        return repeats_of(self.dataset.part("train"))
 
     def rows(self, split: Split, backbones: Sequence[Frozen] | None = None, view: int = 0) -> Spooled:
         """A split's embeddings. By default, from the input's frozen backbones."""

@@ -10,8 +10,9 @@ from torch import Tensor
 from plantlit.data.dataset import Dataset, Photo
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.data.splits import deal
-from plantlit.heads.kernel import Kernel, looks, rough_logits, solve_kernel
+from plantlit.heads.kernel import Kernel, rough_logits
 from plantlit.training.datamodule import DataModule
+from plantlit.training.lessons import Lessons
 
 _STRENGTHS = (0.03, 0.01, 0.1, 0.3)
 _FOLDS = 3
@@ -31,27 +32,22 @@ class KernelFit:
     scores: Tensor
     distances: Tensor
     strength: float
+    lessons: Lessons
 
-    def held_out(self, data: DataModule, learnt: Sequence[Photo], held: Sequence[Photo]) -> Tensor:
+    def held_out(self, learnt: Sequence[Photo], held: Sequence[Photo]) -> Tensor:
         """The logits for some photos of a head like the final one, fitted on others."""
-        feed, task = data.feed, data.task
-        rows, asked = (feed.store.embed(feed.input.features, photos) for photos in (learnt, held))
-        head = solve_kernel(rows, task.encode(learnt), task, strengths=[self.strength], strata=feed.strata(learnt))
-        return self.final.logits(looks(head.look, asked)[0])
+        return self.final.logits(self.lessons.look(self.lessons.head(learnt, [self.strength]), held)[0])
 
 
 def fit_kernel(data: DataModule) -> KernelFit:
     """On the embeddings of the input's frozen backbones."""
     feed, task = data.feed, data.task
     known = feed.dataset.of(photo for photo in feed.dataset.photos if photo.split != "test")
-    rows, targets = feed.store.embed(feed.input.features, known.photos), task.encode(known.photos)
-    at = {photo.path: place for place, photo in enumerate(known.photos)}
-    first, photos, found, strata = None, list[Photo](), [], feed.strata(known.photos)
+    lessons, first, photos, found = Lessons.of(feed, known.photos), None, list[Photo](), []
     for learnt, held in _folds(known, feed.seed):
-        places = [torch.tensor([at[photo.path] for photo in part]) for part in (learnt, held)]
-        head = solve_kernel(rows, targets, task, places[0], _STRENGTHS, strata=strata)
+        head = lessons.head(learnt, _STRENGTHS)
         first, photos = first or head, photos + held
-        found.append(looks(head.look, rows, places[1]))
+        found.append(lessons.look(head, held))
         if len(photos) >= _ENOUGH:
             break
     assert first
@@ -67,8 +63,8 @@ def fit_kernel(data: DataModule) -> KernelFit:
         choices.append((loss, strength, own, {"offsets": offsets, "scale": scale}))
     _, strength, own, calibration = min(choices, key=lambda choice: choice[0])
     trained = first.having(weight=first.weight[:, own], prior=first.prior[own], **calibration)
-    final = solve_kernel(rows, targets, task, strengths=[strength], strata=strata).having(**calibration)
-    return KernelFit(trained, final, photos, scores[:, own], distances, strength)
+    final = lessons.head(known.photos, [strength]).having(**calibration)
+    return KernelFit(trained, final, photos, scores[:, own], distances, strength, lessons)
 
 
 def _harder(wrong: Tensor, validated: int) -> bool:

@@ -64,3 +64,17 @@ def test_a_new_head_takes_the_size_of_the_state_that_it_loads():
 def test_photos_that_are_all_alike_give_each_class_its_share():
     head = solve_kernel(torch.ones(40, 5), (torch.arange(40) < 10).long(), TASK)
     assert head(torch.ones(1, 5))[0].tolist() == pytest.approx([0.75, 0.25], abs=1e-3)
+
+
+def test_weighted_rows_choose_the_columns_as_so_many_copies_would():
+    points = 1000 + torch.randn(150, 9, generator=torch.Generator().manual_seed(0)).round()
+    labels, weights = (points[:, 0] > 1000).long(), 1 + torch.arange(150) % 4
+    weighted = solve_kernel(points, labels, TASK, weights=weights.float())
+    copied = solve_kernel(points.repeat_interleave(weights, 0), labels.repeat_interleave(weights), TASK)
+    torch.testing.assert_close((weighted.centre, weighted.spread), (copied.centre, copied.spread), atol=0, rtol=1e-3)
+    torch.testing.assert_close(weighted.centre, weights.float() @ points / weights.sum())
+
+
+def test_the_references_of_a_large_set_fit_a_phone():
+    points = torch.randn(3500, 4096, generator=torch.Generator().manual_seed(0))
+    assert solve_kernel(points, torch.arange(3500) % 2, TASK).references.shape == (3500, 4000)

@@ -8,7 +8,7 @@ from PIL import Image
 import plantlit
 from plantlit import Geometry, PlantlitError
 from plantlit.files import write_csv
-from tests.support import CLASSES, cli, marked, metrics, rows, scenes, small, tinted, write
+from tests.support import CLASSES, cli, marked, metrics, rows, scene, scenes, small, tinted, write
 
 
 def farm(folder, count, seed=1, classes=CLASSES):
@@ -39,6 +39,14 @@ def test_a_handful_of_photos_teaches_a_new_farm(method, run_of, capsys):
     assert plantlit.test("run", farm("more", 4, seed=2), out="more-test").scores["accuracy"] > 0.8
     assert len(plantlit.load("run").model.card.decision.confusions[0]) == 2
     assert plantlit.test("run", out="own-test").scores["n"] == home["n"]
+
+
+def test_views_of_the_new_photos_are_learnt_but_never_beside_their_own_photo_when_it_is_scored(run_of):
+    for number in range(16):  # The labels are chance, so only a leak could get them right.
+        write(tinted(scene([5, number])), Path("new", CLASSES[number % 3], f"{number}.jpg"))
+    result, old = plantlit.fit("new", from_=run_of("probe"), xgboost=False), plantlit.load(run_of("probe"))
+    assert len(plantlit.load(result).model.kernel.references) == len(old.model.kernel.references) + 16 * 5
+    assert result.metrics["update"]["rows"][1]["after"]["accuracy"] < 0.7
 
 
 def test_no_relative_of_an_old_test_photo_is_learnt_and_only_new_photos_are_decoded(run_of, photos):

@@ -4,8 +4,6 @@ Each thumbnail is resampled on rings around its centre, where a turn is a shift 
 spectra give candidates, their correlation gives the angle, and the aligned thumbnails must then agree in their detail.
 """
 
-import hashlib
-import json
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -69,10 +67,9 @@ def find_matches(thumbnails: Thumbnails, among_first: int | None = None) -> list
 
 def remembered_matches(thumbnails: Thumbnails) -> list[Match]:
     """`find_matches`, done once for the same thumbnails."""
-    cache, key = Cache("embeddings", "matches", _MATCHER), hashlib.sha256(thumbnails.tobytes()).hexdigest()
-    if (stored := cache.get(key)) is None:
-        cache.put(key, stored := json.dumps(list(map(astuple, find_matches(thumbnails)))).encode())
-    return [Match(*match) for match in json.loads(stored)]
+    cache = Cache("embeddings", "matches", _MATCHER)
+    found = cache.remembered([thumbnails.tobytes()], lambda: list(map(astuple, find_matches(thumbnails))))
+    return [Match(*match) for match in found]
 
 
 def same_colours(first: np.void, second: np.void) -> bool:

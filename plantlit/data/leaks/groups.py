@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -16,10 +17,13 @@ from plantlit.data.leaks.copies import Match
 from plantlit.data.leaks.lookalikes import ALIKE, Resemblance, nearest
 from plantlit.data.leaks.relations import CANDIDATES, Repeats, bursts, coarse, versions
 from plantlit.data.leaks.thumbnails import Thumbnails, digests_of
+from plantlit.data.photos.cache import Cache
 from plantlit.progress import progress
 
 _Nearest = list[list[tuple[float, int]]]
 
+_GROUPER = 1
+"""Part of the cache's key. Raise it when the same photos give other groups."""
 _ROUNDS = 6
 _FEW = 8
 _SURER = 0.1
@@ -32,8 +36,26 @@ def form_groups(
     dataset: Dataset, thumbnails: Thumbnails, matches: Sequence[Match], embeddings: NDArray[np.float16] | None
 ) -> Dataset:
     """Join given groups, copies and repeat shots. `embeddings` has a row for each thumbnail."""
-    digests = digests_of(thumbnails)
-    at = {digest: index for index, digest in enumerate(digests)}
+    at = {digest: index for index, digest in enumerate(digests_of(thumbnails))}
+    inputs = [
+        ascii((dataset.photos, matches)).encode(),
+        thumbnails.tobytes(),
+        b"" if embeddings is None else embeddings,
+    ]
+    work = partial(_grouped, dataset, thumbnails, matches, embeddings, at)
+    names, links = Cache("embeddings", "groups", _GROUPER).remembered(inputs, work)
+    grouped = dataset.of(replace(photo, group=names[at[photo.digest]]) for photo in dataset.photos)
+    return replace(grouped, links=tuple(map(tuple, links)))
+
+
+def _grouped(
+    dataset: Dataset,
+    thumbnails: Thumbnails,
+    matches: Sequence[Match],
+    embeddings: NDArray[np.float16] | None,
+    at: dict[str, int],
+) -> tuple[list[str], list[tuple[str, str]]]:
+    """The group of each thumbnail, and the links between groups."""
     groups = _Groups(dataset.photos, at)
     for match in matches:
         groups.link(match.first, match.second)
@@ -45,9 +67,8 @@ def form_groups(
             if groups.may_link(first, second):
                 groups.link(first, second)
         _link_repeat_shots(groups, thumbnails, embeddings)
-    names = groups.names(digests)
-    links = sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b])
-    return replace(dataset.of(replace(p, group=names[at[p.digest]]) for p in dataset.photos), links=tuple(links))
+    names = groups.names(digests := list(at))
+    return names, sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b])
 
 
 class _Groups:

@@ -1,13 +1,15 @@
 """A bounded disk cache of byte strings, safe for many processes at once."""
 
 import hashlib
+import json
 import math
 import os
 import time
 import zlib
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from platformdirs import user_cache_path
 
@@ -70,6 +72,13 @@ class Cache:
         self._written += len(value)
         if self._written > _SLACK * self._limit:
             self.prune()
+
+    def remembered(self, inputs: Iterable[Any], work: Callable[[], Any]) -> Any:
+        """The result of `work`, through JSON. It is done once for the same `inputs`, which are bytes or arrays."""
+        key = hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in inputs)).hexdigest()
+        if (stored := self.get(key)) is None:
+            self.put(key, stored := json.dumps(work()).encode())
+        return json.loads(stored)
 
     def prune(self) -> None:
         """Bring the shelf under its limit, if this object has added to it."""

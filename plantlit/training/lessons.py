@@ -1,0 +1,55 @@
+"""What a kernel head learns from: each photo's embedding and, for an update's few photos, some augmented views."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from plantlit.data.dataset import Photo
+from plantlit.features.rows import Rows, Stacked
+from plantlit.heads.kernel import Kernel, looks, solve_kernel
+from plantlit.training.feed import Feed, repeats_of
+
+_VIEWS = (
+    {"name": "RandomResizedCrop", "scale": (0.4, 1.0)},
+    {"name": "D4"},
+    {"name": "ColorJitter", "brightness": 0.25, "contrast": 0.25, "saturation": 0.25, "hue": 0.02, "p": 0.8},
+)
+_MOST_EACH, _MOST_IN_ALL = 4, 80
+"""Views of one photo, and of one update's photos together."""
+
+
+@dataclass(frozen=True)
+class Lessons:
+    feed: Feed
+    photos: Sequence[Photo]
+    """One for each row. A view comes after its photo."""
+    rows: Rows
+
+    @classmethod
+    def of(cls, feed: Feed, photos: Sequence[Photo]) -> "Lessons":
+        features, sizes = feed.input.features, Counter(photo.source for photo in photos)
+        rows, varied, viewed, views = feed.store.embed(features, photos), replace(features, augmentation=_VIEWS), [], []
+        for view in range(1, _MOST_EACH + 1):
+            if few := [photo for photo in photos if photo.source and view * sizes[photo.source] <= _MOST_IN_ALL]:
+                viewed += few
+                views.append(feed.store.embed(varied, few, view=view)[:])
+        return cls(feed, [*photos, *viewed], Stacked(rows, np.concatenate(views)) if views else rows)
+
+    def head(self, learnt: Sequence[Photo], strengths: Sequence[float]) -> Kernel:
+        """Fitted on those photos and their views."""
+        feed, paths = self.feed, {photo.path for photo in learnt}
+        among = torch.tensor([place for place, photo in enumerate(self.photos) if photo.path in paths])
+        targets, strata, weights = (
+            feed.task.encode(self.photos),
+            feed.strata(self.photos),
+            repeats_of(self.photos).float(),
+        )
+        return solve_kernel(self.rows, targets, feed.task, among, strengths, strata=strata, weights=weights)
+
+    def look(self, head: Kernel, held: Sequence[Photo]) -> tuple[Tensor, Tensor]:
+        """At the photos themselves."""
+        return looks(head.look, self.feed.store.embed(self.feed.input.features, held))
