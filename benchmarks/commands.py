@@ -47,10 +47,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         large = enlarged(random.Random(0).sample(files, given.few), scratch / "photos")
-        small, whole = (
-            seconds(scratch / "photos", large, scratch / "few"),
-            seconds(given.photos, files, scratch / "all"),
-        )
+        small = seconds(scratch / "photos", large, scratch / "few")
+        whole = seconds(given.photos, files, scratch / "all")
     header = ("Seconds", f"{len(large)} photos of 12 megapixels", f"{len(files):,} as they are")
     show(header, ((name, f"{small[name]:.1f}", f"{whole[name]:.1f}") for name in small))
 

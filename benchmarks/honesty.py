@@ -52,10 +52,8 @@ def main() -> None:
     show(("Left out of training", "unfamiliar", "uncertain", "ok", "Known photos that are ok"), rows)
 
     fifth = [(row["path"], row["label"], row["split"]) for row in read_rows(whole / "split.csv")[::5]]
-    data, rows = (
-        ["--data.root", given.data / "sugarcane", "--data.labels", write_labels(given.out / "fifth.csv", fifth)],
-        [],
-    )
+    data = ["--data.root", given.data / "sugarcane", "--data.labels", write_labels(given.out / "fifth.csv", fifth)]
+    rows = []
     for method, settings in METHODS.items():
         fitted(run := given.out / f"fifth-{method}", *data, "--model", method, *settings)
         found = [own_statuses(run), *(statuses(run, given.data / crop, given.sample // 4) for crop in OTHER_CROPS)]

@@ -45,10 +45,8 @@ def _leaf(kind: int, random: np.random.Generator) -> Image.Image:
     # Every leaf has a little dirt, so that a mark alone doesn't tell the class.
     for lesion in [0] * random.integers(0, 6) + [kind] * random.integers(3, 9) * (kind > 0):
         place = random.integers(8, 32)
-        centre, radius = (
-            np.array([x[place], 128 + half_width[place] * random.uniform(-0.8, 0.8)]),
-            random.uniform(5, 10),
-        )
+        centre = np.array([x[place], 128 + half_width[place] * random.uniform(-0.8, 0.8)])
+        radius = random.uniform(5, 10)
         shade = 70 * ((lesion - 1) // 3)
         if lesion == 0:
             _disc(draw, centre, radius / 2.5, tint(90, 75, 55))

@@ -150,10 +150,8 @@ def solve_kernel(
     wanted = task.dense(targets[among]) - (0 if known is None else known[among])
     kept = in_turns(task.strata(targets[among]) if strata is None else strata[among], most)
     prior, sample = wanted.mean(0), torch.as_tensor(rows[among[kept].numpy()]).half()
-    members, weights = (
-        task.members(targets[among][kept]),
-        torch.ones(len(kept)) if weights is None else weights[among][kept],
-    )
+    members = task.members(targets[among][kept])
+    weights = torch.ones(len(kept)) if weights is None else weights[among][kept]
     centre, spread, means = contrasts(sample, members, weights)
     # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.
     explained = (weights @ members / weights.sum()) @ means.square()

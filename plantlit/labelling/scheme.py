@@ -67,10 +67,8 @@ class Scheme:
     def answer(self, row: Row, whole: bool = True) -> Photo | None:
         """None if the row has no label or, where it must be `whole`, lacks its grade."""
         classes, grades = self._spellings
-        names, grade = (
-            [classes.get(class_key(n), "") for n in self._names(row.get("label", ""))],
-            grades.get(class_key(row.get("grade", ""))),
-        )
+        names = [classes.get(class_key(n), "") for n in self._names(row.get("label", ""))]
+        grade = grades.get(class_key(row.get("grade", "")))
         if not (value(row.get("label", "")) and all(names)) or (whole and grades and not grade):
             return None
         return Photo("", "", several=self.form.several, grade=grade).having(names)

@@ -52,12 +52,10 @@ class Session:
         learnt: Collection[str] = (),
     ) -> None:
         """Without a learner, every photo is drawn at random. `learnt` are the digests that its model knows."""
-        self.root, self.paths, self.table, self.scheme = (
-            root,
-            sorted(paths, key=lambda path: lot(0, path)),
-            table,
-            scheme,
-        )
+        self.root = root
+        self.paths = sorted(paths, key=lambda path: lot(0, path))
+        self.table = table
+        self.scheme = scheme
         self._learner, self._learnt, self._ids = learner, learnt, {path: at for at, path in enumerate(self.paths)}
         self._kept = self.paths[: len(self.paths) // _ONE_IN] if learner else self.paths
         self._suspects = {one.paths[0]: one for one in suspects if one.paths[0] in self._ids}

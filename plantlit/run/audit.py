@@ -49,10 +49,8 @@ def audit(data: DataModule, out: Path | None, accelerator: str) -> AuditResult:
     if out:
         check_unused(out)
     features = Features.default(data.likeness_backbone or DEFAULT_BACKBONE)
-    store, geometry = (
-        EmbeddingStore(data.root, Engine.on(device_named(accelerator))),
-        data.overridden(Input(features.geometry)).geometry,
-    )
+    store = EmbeddingStore(data.root, Engine.on(device_named(accelerator)))
+    geometry = data.overridden(Input(features.geometry)).geometry
     found = survey(with_digests(check_classes(data.listing)), data.lookalikes(store))
     photos = check_classes(found.grouped).photos
     embeddings = store.embed(Features(geometry, features.backbones), photos)

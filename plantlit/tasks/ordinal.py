@@ -81,11 +81,9 @@ class Ordinal(Questions):
     def assessed(self, true: Array, predicted: Array, probabilities: Array, groups: Array) -> Scores:
         """A bootstrap sees no doubt without errors, so each interval allows for the errors that accuracy's does."""
         found = self.scores(true, predicted) | confusion_scores(self.classes, true, predicted, groups)
-        tallies, values, doubt = (
-            self._tallies(true, predicted),
-            self.values,
-            found["accuracy"] - found["accuracy_interval"][0],
-        )
+        tallies = self._tallies(true, predicted)
+        values = self.values
+        doubt = found["accuracy"] - found["accuracy_interval"][0]
         found["within_one_interval"] = share_interval(abs(true - predicted) <= 1, groups)
         low, high = bootstrap(tallies, groups, _mean_error) or (0.0, values[-1] - values[0])
         least = found["mean_absolute_error"] + doubt * float(np.diff(values).min())

@@ -102,10 +102,8 @@ class Feed:
             looks = [self.rows(split, view=view) for view in range(views)]
             batches, processes = EmbeddingBatches(looks, self.targets(split)), 0
         else:
-            pixels, augment = (
-                PixelCache(self.dataset.root, wanted.geometry),
-                Augmenter(augmentation, wanted.geometry.size),
-            )
+            pixels = PixelCache(self.dataset.root, wanted.geometry)
+            augment = Augmenter(augmentation, wanted.geometry.size)
             batches = PixelBatches(photos, self.targets(split), pixels, augment)
             processes = min(cores() - 1, _MOST_WORKERS) * on_gpu if processes is None else processes
         return DataLoader(

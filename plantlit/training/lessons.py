@@ -43,11 +43,9 @@ class Lessons:
         """Fitted on those photos and their views."""
         feed, paths = self.feed, {photo.path for photo in learnt}
         among = torch.tensor([place for place, photo in enumerate(self.photos) if photo.path in paths])
-        targets, strata, weights = (
-            feed.task.encode(self.photos),
-            feed.strata(self.photos),
-            repeats_of(self.photos).float(),
-        )
+        targets = feed.task.encode(self.photos)
+        strata = feed.strata(self.photos)
+        weights = repeats_of(self.photos).float()
         return solve_kernel(self.rows, targets, feed.task, among, strengths, strata=strata, weights=weights)
 
     def look(self, head: Kernel, held: Sequence[Photo]) -> tuple[Tensor, Tensor]:

@@ -58,10 +58,8 @@ def _edges(item: dict[str, Any]) -> list[float]:
     if "height" not in item:
         return []
     # A box turns clockwise about its top left corner, in the photo's own proportions.
-    angle, shape = (
-        math.radians(item.get("rotation") or 0),
-        item.get("original_width", 1) / item.get("original_height", 1),
-    )
+    angle = math.radians(item.get("rotation") or 0)
+    shape = item.get("original_width", 1) / item.get("original_height", 1)
     cos, sin = math.cos(angle), math.sin(angle)
     corners = [(x, y) for x in (0, item["width"]) for y in (0, item["height"])]
     return around(
