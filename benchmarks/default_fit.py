@@ -1,4 +1,4 @@
-"""The default fit on sugarcane, from empty caches and again, beside another release."""
+"""The default fit on one set, from empty caches and again, beside another release."""
 
 import os
 import tempfile
@@ -21,8 +21,9 @@ print(f"{time.perf_counter() - start:.1f}", file=open("seconds", "w"))
 def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--against", type=Path, help="A checkout of another release, to time in the same way.")
+    parser.add_argument("--set", default="sugarcane", help="One with class folders.")
     given, rows = parser.parse_args(), []
-    photos = [part.absolute() if isinstance(part, Path) else part for part in photos_of(given, "sugarcane")]
+    photos = [part.absolute() if isinstance(part, Path) else part for part in photos_of(given, given.set)]
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ["PLANTLIT_CACHE"] = str(scratch / "cache")

@@ -23,6 +23,7 @@ from safetensors.torch import save_file
 from benchmarks.harness import read_rows, show, timed
 from plantlit import registry
 from plantlit.data.synthetic import draw_leaves
+from plantlit.features.weights import REVISIONS
 from plantlit.machine import cores
 
 METHODS = ("probe", "finetune", "cnn_xgboost", "xeffda", "small_cnn", "adaptive_fusion")
@@ -47,14 +48,15 @@ def random_weights(hub: Path, methods: list[str]) -> None:
     built = [registry.find("methods", name).load()() for name in ("probe", *methods)]
     networks = [method.build_network(len(CLASSES), method.input.geometry.size) for method in built]
     for name in {backbone.name for network in networks for backbone in network.backbones()}:
-        folder = hub / f"models--{timm.get_pretrained_cfg(name).hf_hub_id.strip('/').replace('/', '--')}"
-        for part in ("refs", "snapshots/random"):
+        repository = timm.get_pretrained_cfg(name).hf_hub_id
+        folder, revision = hub / f"models--{repository.replace('/', '--')}", REVISIONS.get(repository, "random")
+        for part in ("refs", f"snapshots/{revision}"):
             (folder / part).mkdir(parents=True)
-        (folder / "refs/main").write_text("random")
+        (folder / "refs/main").write_text(revision)
         network = timm.create_model(name)
         with torch.no_grad():  # Batch norm needs real statistics, or the signal dies away.
             torch.optim.swa_utils.update_bn([torch.randn(4, 3, 128, 128)], network)
-        save_file(network.state_dict(), folder / "snapshots/random/model.safetensors")
+        save_file(network.state_dict(), folder / "snapshots" / revision / "model.safetensors")
 
 
 def check(method: str, devices: int, photos: Path, folder: Path, threads: int) -> list[object]:

@@ -16,13 +16,13 @@ from PIL import Image
 from tabulate import tabulate
 
 CONFIGS = Path(__file__).parents[1] / "configs"
+SPLITS = Path(__file__).parent / "splits"
 SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc", "coffee", "deepweeds", "apple-field")
 
 
 def options(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, default=Path("data"), help=f"Holds the folders {', '.join(SETS)}.")
-    parser.add_argument("--splits", type=Path, help="Holds sugarcane.csv and tomato.csv. Without it, we split.")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="Finished runs in it are reused.")
     return parser
 
@@ -51,8 +51,8 @@ def write_labels(table: Path, rows: Sequence[Sequence[str]]) -> Path:
 
 def photos_of(given: argparse.Namespace, name: str) -> list[object]:
     """The arguments that name a set, with its fixed split if there is one."""
-    table = given.splits and given.splits / f"{name}.csv"
-    return ["--data.root", given.data / name, *(["--data.labels", table] if table and table.is_file() else [])]
+    table = SPLITS / f"{name}.csv"
+    return ["--data.root", given.data / name, *(["--data.labels", table] if table.is_file() else [])]
 
 
 def opened(**settings: Any) -> tuple[Any, Any]:

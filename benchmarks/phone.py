@@ -61,16 +61,17 @@ def main() -> None:
         app, onnx = Path(name, "app"), Path(name, "model.onnx")
         files = [varied(given.photos / row["path"], number, Path(name)) for number, row in enumerate(tested)]
         ours = load(given.run).predict(files)
+        exports = ([onnx], [app, "--format=app", "--runtime", given.runtime])
         costs = [
-            plantlit("export", given.run, "--out", *more)
-            for more in ([onnx], [app, "--format=app", "--runtime", given.runtime])
+            [plantlit("export", given.run, "--overwrite=true", "--out", *more).seconds for _ in range(5)]
+            for more in exports
         ]
         sizes = [onnx.stat().st_size, sum(file.stat().st_size for file in app.rglob("*.*"))]
         rows = [
-            (what, f"{size / 1e6:.1f} MB", f"{cost.seconds:.1f} s")
+            (what, f"{size / 1e6:.1f} MB", f"{np.median(cost):.1f} s ({min(cost):.1f} to {max(cost):.1f})")
             for what, size, cost in zip(("ONNX", "App"), sizes, costs, strict=True)
         ]
-        show(("Export", "Size", "Time"), rows)
+        show(("Export", "Size", "Median of five times"), rows)
         command = [sys.executable, "-m", "plantlit", "preview", app, "--port=0", "--browser=false"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:

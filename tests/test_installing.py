@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -37,6 +38,22 @@ def pip(scripts, *arguments):
     return call(scripts / "python", "-m", "pip", *arguments)
 
 
+def check_pages(plantlit, photos):
+    """The labelling page and the app have all the files that the checkout gives them."""
+    label = [plantlit, "label", photos, "--out", "labels.csv", "--random", "true", "--browser", "false"]
+    with subprocess.Popen(label, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = process.stdout.readline().split()[-1]
+            for name, page in (("index.html", ""), ("label.js", "label.js"), ("label.css", "label.css")):
+                assert urlopen(address + page).read() == (REPOSITORY / "plantlit/labelling/static" / name).read_bytes()
+        finally:
+            process.kill()
+    if (runtime := REPOSITORY / "node_modules/onnxruntime-web").is_dir():
+        call(plantlit, "export", "run", "--format", "app", "--runtime", runtime, "--out", "app")
+        static = REPOSITORY / "plantlit/phone/static"
+        assert [file for file in static.rglob("*.*") if not Path("app", file.relative_to(static)).is_file()] == []
+
+
 @pytest.mark.slow
 def test_from_a_wheel_a_new_crop_is_installed_fitted_and_uninstalled(scripts, photos):
     call(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "wheels", REPOSITORY)
@@ -55,6 +72,7 @@ def test_from_a_wheel_a_new_crop_is_installed_fitted_and_uninstalled(scripts, ph
     assert "sweet" not in call(plantlit, "plugins")
     call(plantlit, "predict", "run", photos / "healthy", "--out", "found.csv")
     assert {row["label"] for row in rows("found.csv")} == {"Healthy"}
+    check_pages(plantlit, photos)
 
 
 @pytest.mark.slow
@@ -64,6 +82,7 @@ def test_from_a_git_url_it_runs_the_same_job(scripts, photos, run_of, tmp_path):
     pip(scripts, "install", "--no-deps", f"git+{REPOSITORY.as_uri()}")
     call(scripts / "plantlit", "fit", "--data.root", photos, *small(), "--out", "run")
     assert metrics(tmp_path / "run")["heads"] == metrics(run_of("probe"))["heads"]
+    check_pages(scripts / "plantlit", photos)
 
 
 @pytest.mark.parametrize(

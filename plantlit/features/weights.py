@@ -44,6 +44,15 @@ TORCHVISION = {
 }
 
 
+REVISIONS = {
+    "timm/convnext_tiny.fb_in22k": "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
+    "timm/densenet201.tv_in1k": "8d2e0f14ef7363343a1a15d6535db01e161ab3a9",
+    "timm/efficientnet_b0.ra_in1k": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+"""On the hub, of the methods' default backbones: a later upload then changes no split or figure."""
+
+
 def check_name(name: str) -> None:
     """Only plain names pass: timm would also take an address, which a saved model must never make it open."""
     if name in TORCHVISION:
@@ -74,8 +83,12 @@ def pretrained_state(name: str, size: int) -> Mapping[str, Tensor]:
                 return dict(torchvision.models.get_model(name, weights="DEFAULT").state_dict())
             config: Any = timm.get_pretrained_cfg(name)
             options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+            if revision := REVISIONS.get(config.hf_hub_id):
+                options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{config.hf_hub_id}@{revision}"}
             # Weights that are at hand are used without asking the hub, so a second run needs no network.
-            local = config.hf_hub_id and try_to_load_from_cache(config.hf_hub_id, "model.safetensors")
+            local = config.hf_hub_id and try_to_load_from_cache(
+                config.hf_hub_id, "model.safetensors", revision=revision
+            )
             if isinstance(local, str):
                 options["pretrained_cfg_overlay"] = {"file": local, "custom_load": False}
             return dict(timm.create_model(name, pretrained=True, num_classes=0, **options).state_dict())

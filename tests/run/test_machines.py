@@ -13,6 +13,8 @@ import plantlit
 from plantlit import Backbone, PlantlitError
 from plantlit.data.photos.cache import Cache
 from plantlit.features.engine import Engine, has_cuda
+from plantlit.features.weights import pretrained_state
+from plantlit.files import write_text
 from plantlit.inference import export
 from plantlit.run.devices import launched
 from plantlit.training.norms import SharedNorms
@@ -116,6 +118,33 @@ def test_a_backbone_beside_the_network_gets_its_weights_too(photos):
     method.teacher = Backbone(TINY, 32)
     method.build(plantlit.DataModule(photos, likeness_backbone=None, image_size=32))
     torch.testing.assert_close(method.teacher.state_dict(), Backbone(TINY, 32, pretrained=True).state_dict())
+
+
+def test_a_later_upload_to_the_hub_is_not_taken_for_a_default_backbone(monkeypatch, tmp_path):
+    asked, later = [], tmp_path / "models--timm--efficientnet_b0.ra_in1k"
+    write_text(later / "refs/main", "later")
+    write_text(later / "snapshots/later/model.safetensors", "")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", lambda name, *_, **__: asked.append(name))
+    with pytest.raises(PlantlitError, match="can't be fetched"):
+        pretrained_state("efficientnet_b0.ra_in1k", 1)
+    assert asked == ["timm/efficientnet_b0.ra_in1k@1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"]
+
+
+@pytest.mark.parametrize("precision", ["bf16-true", "64-true"])
+def test_a_true_precision_leaves_a_model_in_single(photos, precision):
+    run = plantlit.fit(
+        photos,
+        model="finetune",
+        backbone=TINY,
+        image_size=32,
+        likeness_backbone=None,
+        max_epochs=1,
+        precision=precision,
+        xgboost=False,
+    )
+    assert torch.load(run.folder / "checkpoints/last.ckpt")["state_dict"]["network.head.weight"].dtype == torch.float32
+    assert run.scores["n"] == 9
 
 
 def test_a_search_starts_from_given_values_that_lie_outside_its_space(photos):
