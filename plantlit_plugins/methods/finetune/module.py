@@ -11,7 +11,7 @@ from plantlit import DEFAULT_BACKBONE, DataModule, Input, Method, Network, Range
 from plantlit_plugins.methods.finetune.network import FinetuneNetwork
 
 _AUGMENTATION = (
-    {"name": "RandomResizedCrop", "scale": (0.5, 1.0)},
+    {"name": "RandomResizedCrop", "scale": (0.9, 1.0)},  # A closer crop would change a grade.
     {"name": "D4"},
     {"name": "RandomBrightnessContrast", "brightness_limit": 0.1, "contrast_limit": 0.1},
 )
