@@ -6,11 +6,24 @@ import pytest
 import torch
 from hypothesis import settings
 
+from plantlit.machine import cores
 from tests.support import REPOSITORY, cli, scenes, small
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Each holds torch, so many would fill the memory."""
+    return min(cores(), 4)
+
+
+def pytest_configure(config):
+    if workers := getattr(config, "workerinput", {}).get("workercount"):
+        torch.set_num_threads(threads := max(1, cores() // workers))
+        os.environ["OMP_NUM_THREADS"] = str(threads)
 
 
 def pytest_collection_modifyitems(items):

@@ -34,4 +34,4 @@ jobs:
       - if: runner.os == 'macOS'
         run: brew install libomp
       - run: ${{ matrix.bin }}/pip install -e . && ${{ matrix.bin }}/plantlit fit --config configs/demo.yaml
-      - run: ${{ matrix.bin }}/pip install -e '.[test]' && ${{ matrix.bin }}/pytest
+      - run: ${{ matrix.bin }}/pip install -e '.[test]' && ${{ matrix.bin }}/pytest -n auto

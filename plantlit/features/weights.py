@@ -1,6 +1,7 @@
 """Pretrained weights: where they come from, and how to build a network that is about to get its weights."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,15 @@ from torch.overrides import TorchFunctionMode
 
 from plantlit.errors import PlantlitError, suggest
 
+_PAPERS = {
+    "convnext_": "A ConvNet for the 2020s, arXiv:2201.03545",
+    r"densenet\d": "Densely Connected Convolutional Networks, arXiv:1608.06993",
+    r"efficientnet_b\d": "EfficientNet: Rethinking Model Scaling for Convolutional Neural Networks, arXiv:1905.11946",
+    "legacy_xception": "Xception: Deep Learning with Depthwise Separable Convolutions, arXiv:1610.02357",
+    r"resnet\d+(\.|$)": "Deep Residual Learning for Image Recognition, arXiv:1512.03385",
+}
+"""Of the methods' default backbones, by how their names start. timm's records have few papers."""
+
 
 @dataclass(frozen=True)
 class Credit:
@@ -23,6 +33,10 @@ class Credit:
     licence: str
     repository: str | None = None
     """On the Hugging Face hub."""
+
+    @property
+    def paper(self) -> str | None:
+        return next((paper for family, paper in _PAPERS.items() if re.match(family, self.name)), None)
 
 
 @dataclass(frozen=True)

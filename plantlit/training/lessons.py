@@ -18,8 +18,8 @@ _VIEWS = (
     {"name": "D4"},
     {"name": "ColorJitter", "brightness": 0.25, "contrast": 0.25, "saturation": 0.25, "hue": 0.02, "p": 0.8},
 )
-_MOST_EACH, _MOST_IN_ALL = 4, 80
-"""Views of one photo, and of one update's photos together."""
+_FEW = (40, 40, 20, 20)
+"""For each view, the most photos that an update may have to get it. With more photos, views add less and cost more."""
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,8 @@ class Lessons:
     def of(cls, feed: Feed, photos: Sequence[Photo]) -> "Lessons":
         features, sizes = feed.input.features, Counter(photo.source for photo in photos)
         rows, varied, viewed, views = feed.store.embed(features, photos), replace(features, augmentation=_VIEWS), [], []
-        for view in range(1, _MOST_EACH + 1):
-            if few := [photo for photo in photos if photo.source and view * sizes[photo.source] <= _MOST_IN_ALL]:
+        for view, most in enumerate(_FEW, 1):
+            if few := [photo for photo in photos if photo.source and sizes[photo.source] <= most]:
                 viewed += few
                 views.append(feed.store.embed(varied, few, view=view)[:])
         return cls(feed, [*photos, *viewed], Stacked(rows, np.concatenate(views)) if views else rows)

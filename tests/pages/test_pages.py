@@ -98,3 +98,8 @@ def test_the_report_says_what_was_trained_and_what_guessing_would_score(method, 
     page = (run_of(method) / "report.html").read_text(encoding="utf-8")
     assert words in page
     assert "would score 33.3%" in page
+
+
+def test_the_methods_paragraph_cites_the_backbones_paper(default_run):
+    text = (default_run / "report.html").read_text(encoding="utf-8")
+    assert "was fitted: convnext_tiny.fb_in22k (A ConvNet for the 2020s, arXiv:2201.03545)" in text

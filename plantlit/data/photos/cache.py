@@ -22,6 +22,8 @@ Shelf = Literal["pixels", "embeddings"]
 _SHARES: dict[Shelf, float] = {"pixels": 0.7, "embeddings": 0.3}
 _DEFAULT_GB = 20.0
 _SLACK = 0.1
+_LONGEST_TALLY = 50
+"""A process that is killed adds nothing to it, so it is trusted only for a while."""
 
 
 def cache_folder() -> Path:
@@ -69,7 +71,7 @@ class Cache:
         except PermissionError:  # Windows replaces no file that another process is reading, which has this content.
             if not file.is_file():
                 raise
-        self._written += len(value)
+        self._written += len(value) + 4
         if self._written > _SLACK * self._limit:
             self.prune()
 
@@ -84,7 +86,20 @@ class Cache:
         """Bring the shelf under its limit, if this object has added to it."""
         if not self._written:
             return
-        self._written = 0
+        # Looking at every file takes seconds, so it waits until a tally of what was added says that it is due.
+        tally, written, self._written = self._shelf.with_suffix(".tally"), self._written, 0
+        with suppress(OSError, ValueError):
+            sizes = list(map(int, tally.read_bytes().split()))
+            if 0 < len(sizes) < _LONGEST_TALLY and sum(sizes) + written <= (1 - _SLACK) * self._limit:
+                with tally.open("ab") as file:
+                    file.write(b" %d" % written)
+                return
+        left = self._trimmed()
+        with suppress(OSError):
+            tally.write_bytes(b"%d" % left)
+
+    def _trimmed(self) -> int:
+        """Returns the bytes that are left."""
         entries = []
         for folder, _, names in os.walk(self._shelf):
             for name in names:
@@ -92,13 +107,14 @@ class Cache:
                     stat = os.stat(file := os.path.join(folder, name))
                     if not name.startswith(PARTIAL) or stat.st_mtime < time.time() - 3600:
                         entries.append((stat.st_mtime, stat.st_size, file))
-        excess = sum(size for _, size, _ in entries) - (1 - _SLACK) * self._limit
+        total = sum(size for _, size, _ in entries)
         for _, size, file in sorted(entries):
-            if excess <= 0:
+            if total <= (1 - _SLACK) * self._limit:
                 break
-            excess -= size
+            total -= size
             with suppress(OSError):
                 os.unlink(file)
+        return total
 
     def _file(self, key: str) -> Path:
         return self._folder / key[0] / key[1:40]

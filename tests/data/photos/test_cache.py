@@ -1,5 +1,6 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 
@@ -36,6 +37,18 @@ def test_the_cache_stays_within_its_limit_and_keeps_the_newest(empty_cache, monk
         cache.put(f"a{number}", bytes(5000))
     assert sum(file.stat().st_size for file in entries(empty_cache)) <= 100_000
     assert (cache.get("a0"), cache.get("a99")) == (None, bytes(5000))
+
+
+def test_many_small_runs_stay_within_the_limit_and_few_look_at_every_file(empty_cache, monkeypatch):
+    monkeypatch.setenv("PLANTLIT_CACHE_GB", "0.0001")
+    walks = []
+    with patch("os.walk", wraps=os.walk) as walk:
+        for number in range(60):
+            (cache := Cache("pixels")).put(f"a{number}", bytes(2000))
+            cache.prune()
+            walks.append(walk.call_count)
+    assert walks[25] == 1
+    assert 60_000 < sum(file.stat().st_size for file in entries(empty_cache)) <= 70_000
 
 
 def test_readers_never_see_half_of_a_write():
