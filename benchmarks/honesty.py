@@ -23,8 +23,9 @@ METHODS = {
 
 
 def statuses(run: Path, folder: Path, most: int) -> Counter[str]:
-    files = list(photo_files(folder))
-    return Counter(found.status for found in load(run).stream(random.Random(0).sample(files, min(most, len(files)))))
+    """Each photo alone: together, they would give their folder away as one from elsewhere."""
+    files, predictor = list(photo_files(folder)), load(run)
+    return Counter(predictor.predict(file)[0].status for file in random.Random(0).sample(files, min(most, len(files))))
 
 
 def own_statuses(run: Path) -> Counter[str]:

@@ -16,11 +16,11 @@ def centre_and_spread(embeddings: Rows) -> tuple[Tensor, Tensor]:
 
 def contrasts(embeddings: Rows, members: Tensor, weights: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """`centre_and_spread`, and each class's standardised mean. `members` is [photos, classes], from 0 to 1."""
-    weights = torch.ones(len(members)) if weights is None else weights
-    shares = torch.cat([weights[:, None], members * weights[:, None]], 1)
     # Sums of differences from one photo lose no digits to a large mean.
     (origin,) = next(blocks(embeddings, torch.arange(1)))
-    sums, squares = torch.zeros(shares.shape[1], len(origin)), torch.zeros(len(origin))
+    weights = torch.ones(len(members)) if weights is None else weights
+    shares = torch.cat([weights[:, None], members * weights[:, None]], 1).to(origin)
+    sums, squares = origin.new_zeros(shares.shape[1], len(origin)), torch.zeros_like(origin)
     for block, own in zip(blocks(embeddings, size=_BLOCK), shares.split(_BLOCK), strict=True):
         sums.addmm_(own.T, block.sub_(origin))
         squares.addmv_(block.square_().T, own[:, 0])

@@ -109,9 +109,8 @@ def _lower_gram(points: Tensor) -> Tensor:
     """Each one's likeness to each, but only in the lower triangle, which is all that Cholesky's method reads."""
     gram = torch.zeros(len(points), len(points))
     for start in range(0, len(points), _BAND):
-        gram[start : start + _BAND, : start + _BAND] = _likeness(
-            _gaps(points[start : start + _BAND], points[: start + _BAND])
-        )
+        end = start + _BAND
+        gram[start:end, :end] = _likeness(_gaps(points[start:end], points[:end]))
     return gram
 
 

@@ -17,7 +17,7 @@ def rings(count, seed):
 
 
 def test_the_scores_are_scikit_learns_kernel_ridge_for_each_strength():
-    (points, labels), (new, _) = rings(80, 0), rings(20, 1)
+    (points, labels), (new, _) = rings(500, 0), rings(20, 1)
     head, targets = solve_kernel(points, labels, TASK, strengths=(0.1, 1.0)), TASK.dense(labels)
     for strength, found in zip((0.1, 1.0), head.look(new)[0].chunk(2, 1), strict=True):
         theirs = KernelRidge(strength, kernel="rbf", gamma=0.25 / 2).fit(head.references, targets - targets.mean(0))

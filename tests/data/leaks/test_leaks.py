@@ -3,7 +3,9 @@
 import shutil
 from collections import Counter, defaultdict
 from itertools import pairwise
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
@@ -44,6 +46,15 @@ def test_a_copy_stays_with_its_original_and_is_scored_once(tmp_path, way):
     assert len(places) == len({group for _, _, group in places}) == 30
     assert Counter(p.split for p in found.photos if p.label == "healthy") == {"train": 12, "val": 2, "test": 2}
     assert len(found.skipped) == 4
+
+
+def test_groups_are_worked_out_once_and_again_when_a_label_changes(tmp_path, empty_cache):
+    root = scenes(tmp_path / "photos", count=6)
+    with patch("cv2.matchTemplate", wraps=cv2.matchTemplate) as compare:
+        first, asked = split_of(root), compare.call_count
+        assert (split_of(root), compare.call_count) == (first, asked)
+        split_of(root, label_map={"rust": "blight"})
+        assert compare.call_count > asked > 0
 
 
 def test_one_photo_under_two_labels_is_left_out_and_listed(tmp_path):
