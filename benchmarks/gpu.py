@@ -48,14 +48,18 @@ def random_weights(hub: Path, methods: list[str]) -> None:
     built = [registry.find("methods", name).load()() for name in ("probe", *methods)]
     networks = [method.build_network(len(CLASSES), method.input.geometry.size) for method in built]
     for name in {backbone.name for network in networks for backbone in network.backbones()}:
-        repository = timm.get_pretrained_cfg(name).hf_hub_id
-        folder, revision = hub / f"models--{repository.replace('/', '--')}", REVISIONS.get(repository, "random")
+        network, config = timm.create_model(name), timm.get_pretrained_cfg(name)
+        with torch.no_grad():  # Batch norm needs real statistics, or the signal dies away.
+            torch.optim.swa_utils.update_bn([torch.randn(4, 3, 128, 128)], network)
+        if not config.hf_hub_id:  # Xception's weights come through torch's own cache.
+            (folder := Path(torch.hub.get_dir(), "checkpoints")).mkdir(parents=True, exist_ok=True)
+            torch.save(network.state_dict(), folder / config.url.rpartition("/")[2])
+            continue
+        folder = hub / f"models--{config.hf_hub_id.replace('/', '--')}"
+        revision = REVISIONS.get(config.hf_hub_id, "random")
         for part in ("refs", f"snapshots/{revision}"):
             (folder / part).mkdir(parents=True)
         (folder / "refs/main").write_text(revision)
-        network = timm.create_model(name)
-        with torch.no_grad():  # Batch norm needs real statistics, or the signal dies away.
-            torch.optim.swa_utils.update_bn([torch.randn(4, 3, 128, 128)], network)
         save_file(network.state_dict(), folder / "snapshots" / revision / "model.safetensors")
 
 
@@ -95,6 +99,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         os.environ.update(HF_HUB_CACHE=f"{name}/hub", HF_HUB_OFFLINE="1", PLANTLIT_CACHE=f"{name}/cache")
+        os.environ["TORCH_HOME"] = f"{name}/torch"
         random_weights(scratch / "hub", given.methods)
         photos, at_once = draw_leaves(scratch / "few", CLASSES, 30, 256), max(1, cores() // 2)
         rows = []
