@@ -25,7 +25,7 @@ from plantlit.inference.predictor import Prediction, predictions
 from plantlit.machine import chunks, threaded
 from plantlit.progress import progress
 
-CHECKED = 25
+CHECKED = 50
 """So many photos make a check."""
 _TOLERANCE = 0.02
 _MOST_BYTES = 2e9

@@ -42,7 +42,7 @@ def test_a_step_that_cannot_go_in_the_graph_is_refused(run_of):
 
 def test_a_model_parted_from_its_photos_is_still_checked(run_of, capsys):
     cli("export", shutil.copytree(run_of("small_cnn") / "model", "alone"), "--out", "model.onnx")
-    assert "Checked on 25 drawn leaves" in capsys.readouterr().out
+    assert "Checked on 50 drawn leaves" in capsys.readouterr().out
 
 
 def test_an_export_that_disagrees_is_not_written(run_of, photos, tmp_path):
