@@ -235,12 +235,14 @@ class Session:
 
     def _worth_showing(self, path: str) -> bool:
         """Not if it can't be read, or if the model has learnt from it: its label would then check nothing."""
+        if self._learner and path in self._learner.photos:
+            photo = self._learner.photos[path]
+            return photo is not None and photo.digest not in self._learnt
         if path not in self._digests:
             self._digests[path] = None
             with suppress(UnreadableError):
                 self._digests[path] = digest_of(self.root / parse_path(path)[0])
-        undecodable = self._learner and not self._learner.photos.get(path, True)
-        return not (undecodable or self._digests[path] is None or self._digests[path] in self._learnt)
+        return self._digests[path] is not None and self._digests[path] not in self._learnt
 
     def _shown(self, item: Item) -> dict[str, Any]:
         row, guess = self.table.rows.get(item.path, {}), self._advice.guesses.get(item.path)

@@ -9,8 +9,6 @@ from plantlit.data.sources.rows import read_sheet
 from plantlit.errors import PlantlitError
 from plantlit.files import write_csv
 
-"""The label of a photo that has none of several."""
-
 Row = dict[str, str]
 
 

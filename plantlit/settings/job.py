@@ -113,18 +113,19 @@ class Settings(Parser, LightningArgumentParser):
 
 @contextmanager
 def inherited(resumed: Path | None, updated: Place | None, trusted: bool) -> Iterator[list[str]]:
-    """The arguments that stand for a run's own settings. Someone else's can import nothing but plugins meanwhile.
-
-    An update leaves out those that say how the earlier labels were written down.
-    """
+    """The arguments that stand for a run's own settings. Someone else's can import nothing but plugins meanwhile."""
     if not (run := resumed or updated):
         yield []
         return
     saved, file = read_config(Path(run)), Path(run, "config.yaml")
-    kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
-    update = json.dumps(saved | {"data": saved["data"] | {"init_args": kept}}, ensure_ascii=False, default=str)
     with nullcontext() if trusted or written_here(file) else only_plugins():
-        yield [f"--config={file if resumed else update}"]
+        yield [f"--config={file if resumed else _for_update(saved)}"]
+
+
+def _for_update(saved: dict[str, Any]) -> str:
+    """Without the settings that say how the earlier labels were written down."""
+    kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
+    return json.dumps(saved | {"data": saved["data"] | {"init_args": kept}}, ensure_ascii=False)
 
 
 def _absolute(setting: Any) -> Any:

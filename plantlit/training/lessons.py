@@ -28,6 +28,9 @@ class Lessons:
     photos: Sequence[Photo]
     """One for each row. A view comes after its photo."""
     rows: Rows
+    targets: Tensor
+    strata: Tensor
+    weights: Tensor
 
     @classmethod
     def of(cls, feed: Feed, photos: Sequence[Photo]) -> "Lessons":
@@ -37,16 +40,16 @@ class Lessons:
             if few := [photo for photo in photos if photo.source and sizes[photo.source] <= most]:
                 viewed += few
                 views.append(feed.store.embed(varied, few, view=view)[:])
-        return cls(feed, [*photos, *viewed], Stacked(rows, np.concatenate(views)) if views else rows)
+        each, stacked = [*photos, *viewed], Stacked(rows, np.concatenate(views)) if views else rows
+        return cls(feed, each, stacked, feed.task.encode(each), feed.strata(each), repeats_of(each).float())
 
     def head(self, learnt: Sequence[Photo], strengths: Sequence[float]) -> Kernel:
         """Fitted on those photos and their views."""
-        feed, paths = self.feed, {photo.path for photo in learnt}
+        paths = {photo.path for photo in learnt}
         among = torch.tensor([place for place, photo in enumerate(self.photos) if photo.path in paths])
-        targets = feed.task.encode(self.photos)
-        strata = feed.strata(self.photos)
-        weights = repeats_of(self.photos).float()
-        return solve_kernel(self.rows, targets, feed.task, among, strengths, strata=strata, weights=weights)
+        return solve_kernel(
+            self.rows, self.targets, self.feed.task, among, strengths, strata=self.strata, weights=self.weights
+        )
 
     def look(self, head: Kernel, held: Sequence[Photo]) -> tuple[Tensor, Tensor]:
         """At the photos themselves."""

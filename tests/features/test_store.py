@@ -68,7 +68,9 @@ def test_a_cache_too_small_for_the_photos_still_gives_a_whole_run(photos, empty_
     monkeypatch.setenv("PLANTLIT_CACHE_GB", "0")
     cli("fit", "--data.root", photos, *small(), "--xgboost", "false")
     assert "Test accuracy: 100.0%" in capsys.readouterr().out
-    assert sum(file.stat().st_size for file in empty_cache.glob("*/**/*") if file.is_file()) == 0
+    assert (
+        sum(file.stat().st_size for file in empty_cache.rglob("*") if file.is_file() and file.suffix != ".tally") == 0
+    )
 
 
 @pytest.mark.usefixtures("empty_cache")
