@@ -31,6 +31,11 @@ def as_batch(pixels: Sequence[Pixels]) -> Tensor:
     return torch.from_numpy(np.stack(pixels)).permute(0, 3, 1, 2)
 
 
+def rounded(embeddings: Tensor) -> Tensor:
+    """As they are kept, and as every head reads them."""
+    return embeddings.clamp(-_LARGEST, _LARGEST).half()
+
+
 @cache
 def has_cuda() -> bool:
     """Whether there is a GPU that this torch can run on. If there is one that it can't, that is said, once."""
@@ -141,5 +146,5 @@ class Embedder:
         with torch.no_grad(), torch.autocast(self._device.type, torch.bfloat16, self._bf16):
             batch = as_batch(pixels).to(self._device)
             joined = torch.cat([runner(batch).float() for runner in runners], 1)
-        rows = iter(joined.clamp(-_LARGEST, _LARGEST).half().cpu().numpy())
+        rows = iter(rounded(joined).cpu().numpy())
         return [(item, None if picture is None else next(rows)) for item, picture in loaded]

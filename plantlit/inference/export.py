@@ -1,7 +1,9 @@
 """One ONNX file for a whole model, checked against the model before it is kept."""
 
+import copy
 import json
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -13,11 +15,13 @@ from onnx.compose import add_prefix_graph
 from onnx.helper import make_node, set_model_props
 from torch import Tensor, nn
 
+from plantlit.data.dataset import Dataset
 from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import Backbone
-from plantlit.features.engine import Engine
+from plantlit.features.engine import Engine, rounded
 from plantlit.features.quantised import exported, session
+from plantlit.features.store import EmbeddingStore
 from plantlit.files import atomic
 from plantlit.heads.kernel import in_bytes
 from plantlit.inference.model import STATUSES, Card, Model
@@ -38,16 +42,32 @@ class Agreement:
     largest_difference: float
 
 
-def export(model: Model, out: Path, samples: Sequence[Pixels], caller_isolates_leaf: bool = False) -> Agreement:
-    """`samples` are the photos to check it on, as the model's geometry gives them."""
+@dataclass(frozen=True)
+class Samples:
+    """The photos of a check, as the model's geometry gives them."""
+
+    pixels: Sequence[Pixels]
+    own: Dataset | None = None
+    """The same photos, if they are the run's, whose fit has left their embeddings in the cache."""
+
+    def predicted(self, model: Model, engine: Engine) -> list[Prediction]:
+        if self.own:
+            rows = EmbeddingStore(self.own.root, engine).embed(model.card.features, self.own.photos, model.parts)[:]
+        else:
+            rows = np.array([row for _, row in engine.load(model.parts)(self.pixels, lambda pixels: pixels)])
+        return predictions(model, [""] * len(rows), rows)
+
+
+def export(model: Model, out: Path, samples: Samples, caller_isolates_leaf: bool = False) -> Agreement:
     if (leaf := model.card.features.geometry.leaf) and not caller_isolates_leaf:
         raise PlantlitError(
             f"This model's HSV step ({leaf}) can't go in an ONNX graph; pass --caller_isolates_leaf true if your "
             "program does that step, or fit with --model.leaf null."
         )
-    content, agreement = checked_graph(model, samples)
+    graph = Graph(model, samples)
+    agreement = graph.checked()
     with atomic(out) as scratch:
-        scratch.write_bytes(content)
+        scratch.write_bytes(graph.content)
     return agreement
 
 
@@ -64,13 +84,22 @@ def facts_of(card: Card) -> dict[str, Any]:
     }
 
 
-def checked_graph(model: Model, samples: Sequence[Pixels], with_far: bool = False) -> tuple[bytes, Agreement]:
-    if (size := sum(tensor.nbytes for tensor in model.state_dict().values())) > _MOST_BYTES:
-        raise PlantlitError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2 GB in all.")
-    graph = _graph(model.cpu().eval(), samples[0], with_far)
-    set_model_props(graph, {key: json.dumps(value) for key, value in facts_of(model.card).items()})
-    content = graph.SerializeToString()
-    return content, _check(model, content, samples)
+class Graph:
+    """A model's graph. Other threads start to run it on the samples at once."""
+
+    def __init__(self, model: Model, samples: Samples, with_far: bool = False) -> None:
+        if (size := sum(tensor.nbytes for tensor in model.state_dict().values())) > _MOST_BYTES:
+            raise PlantlitError(f"The model has {size / 1e9:.1f} GB of weights, and one ONNX file holds 2 GB in all.")
+        graph = _graph(model.cpu().eval(), samples.pixels[0], with_far)
+        set_model_props(graph, {key: json.dumps(value) for key, value in facts_of(model.card).items()})
+        self.content: bytes = graph.SerializeToString()
+        self._model, self._samples, pool = model, samples, ThreadPoolExecutor(1)
+        self._outputs = pool.submit(_outputs, self.content, samples.pixels)
+        pool.shutdown(wait=False)
+
+    def checked(self) -> Agreement:
+        """Refuses a graph that disagrees with the model."""
+        return _check(self._model, self._outputs.result(), self._samples)
 
 
 def _exact(model: Model) -> Engine:
@@ -83,13 +112,15 @@ class _AroundGraphs(nn.Module):
 
     def __init__(self, model: Model, given: Sequence[bool], with_far: bool) -> None:
         super().__init__()
-        self.model, self.parts, self.given = model, nn.ModuleList(model.parts), given
-        self.with_far = with_far
+        # Tracing takes time for each weight, even an unused one.
+        unused = {id(part.body): nn.Identity() for part, own in zip(model.parts, given, strict=True) if own}
+        self.model = copy.deepcopy(model, unused) if unused else model
+        self.parts, self.given, self.with_far = nn.ModuleList(self.model.parts), given, with_far
 
     def forward(self, pixels: Tensor, *outputs: Tensor) -> tuple[Tensor, ...]:
         ready, pixels = iter(outputs), pixels.permute(0, 3, 1, 2)
         parts = [next(ready) if given else part(pixels) for part, given in zip(self.parts, self.given, strict=True)]
-        probabilities, status, far = self.model.judge(torch.cat(parts, 1))
+        probabilities, status, far = self.model.judge(rounded(torch.cat(parts, 1)).float())
         first, *others = self.model.card.task.outputs(probabilities).values()
         return first, status, *others, *[far] * self.with_far
 
@@ -117,11 +148,6 @@ def _graph(model: Model, sample: Pixels, with_far: bool) -> ModelProto:
     return whole
 
 
-def _predicted(model: Model, engine: Engine, samples: Sequence[Pixels]) -> list[Prediction]:
-    rows = np.array([row for _, row in engine.load(model.parts)(samples, lambda pixels: pixels)])
-    return predictions(model, [""] * len(samples), rows)
-
-
 def _pack(graph: GraphProto, references: Tensor) -> None:
     """In place: a kernel's references, which are much of the file, go in 8 bits. Those of format 1 don't fit them."""
     whole, steps = (part.numpy() for part in in_bytes(references))
@@ -134,25 +160,26 @@ def _pack(graph: GraphProto, references: Tensor) -> None:
             graph.node.insert(0, make_node("Cast", [f"{name}.whole"], [f"{name}.floats"], to=TensorProto.FLOAT))
 
 
-def _check(model: Model, content: bytes, samples: Sequence[Pixels]) -> Agreement:
-    runner, task = session(content), model.card.task
-    batches = chunks(progress(samples, "Checking", len(samples)), 2)
+def _outputs(content: bytes, pixels: Sequence[Pixels]) -> dict[str, np.ndarray]:
+    runner, batches = session(content), chunks(progress(pixels, "Checking", len(pixels)), 2)
     results = zip(*threaded(lambda batch: runner.run(None, {"pixels": np.stack(batch)}), batches), strict=True)
-    outputs = {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
-    shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
+    return {output.name: np.concatenate(own) for output, own in zip(runner.get_outputs(), results, strict=True)}
 
-    ours = _predicted(model, _exact(model), samples)
+
+def _check(model: Model, outputs: dict[str, np.ndarray], samples: Samples) -> Agreement:
+    shares, statuses = np.hstack([own for name, own in outputs.items() if "probabilities" in name]), outputs["status"]
+    ours, task = samples.predicted(model, _exact(model)), model.card.task
     differences = np.abs(shares - [[*p.probabilities.values(), *p.grade_probabilities.values()] for p in ours]).max(1)
     same = np.array([STATUSES[status] == found.status for status, found in zip(statuses, ours, strict=True)])
     # A tree's branch, or a threshold, can tip on the last digit; so one photo in a check may differ.
-    if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(samples) // CHECKED:
+    if (wrong := int((~((differences <= _TOLERANCE) & same)).sum())) > len(ours) // CHECKED:
         raise PlantlitError(
-            f"The export disagrees with the run on {wrong} of {len(samples)} photos (by up to {max(differences):.3f} "
+            f"The export disagrees with the run on {wrong} of {len(ours)} photos (by up to {max(differences):.3f} "
             "in probability), so it wasn't written."
         )
     # The labels are counted against what `predict` gives on this CPU, which may compute in bf16.
     if (engine := model.engine(torch.device("cpu"))) != _exact(model):
-        ours = _predicted(model, engine, samples)
+        ours = samples.predicted(model, engine)
     pairs = zip(ours, task.described(torch.from_numpy(shares)), strict=True)
     agreeing = sum((found.label, found.grade) == (fields["label"], fields.get("grade")) for found, fields in pairs)
-    return Agreement(len(samples), agreeing, float(max(differences)))
+    return Agreement(len(ours), agreeing, float(max(differences)))

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date
 from importlib.metadata import distribution
 from pathlib import Path
@@ -12,10 +12,9 @@ from typing import Any
 
 from PIL import Image, ImageDraw
 
-from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.files import atomic, read_json
-from plantlit.inference.export import Agreement, checked_graph, facts_of
+from plantlit.inference.export import Agreement, Graph, Samples, facts_of
 from plantlit.inference.model import Model
 from plantlit.inference.plant import plant_graph
 from plantlit.pages.render import rendered
@@ -32,7 +31,7 @@ _WORKER = "sw.js"
 def write_app(
     model: Model,
     folder: Path,
-    samples: Sequence[Pixels],
+    samples: Samples,
     metrics: Mapping[str, Any] | None,
     title: str,
     words: Path | None,
@@ -65,9 +64,10 @@ def write_app(
     facts["runtime"] = {
         ending[1:]: kept(f"runtime{ending}", content) for ending, content in runtime_files(runtime).items()
     }
-    graph, agreement = checked_graph(model, samples, with_far=True)
+    whole = Graph(model, samples, with_far=True)
+    graph, plant, agreement = whole.content, plant_graph(card.task), whole.checked()
     facts["model"] = [kept("model.bin", graph[start : start + _PART]) for start in range(0, len(graph), _PART)]
-    facts |= {"plant": kept("plant.bin", plant_graph(card.task)), "id": hashlib.sha256(graph).hexdigest()[:8]}
+    facts |= {"plant": kept("plant.bin", plant), "id": hashlib.sha256(graph).hexdigest()[:8]}
     files |= {f"icon-{side}.png": _icon(side) for side in (192, 512)} | {"licences.txt": _licences(model).encode()}
     files["manifest.json"] = json.dumps(
         json.loads(files["manifest.json"]) | {"name": title, "short_name": title}

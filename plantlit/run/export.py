@@ -9,7 +9,8 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 
 from plantlit.data.photos.decode import UnreadableError
-from plantlit.data.photos.geometry import Geometry, Pixels
+from plantlit.data.photos.geometry import Geometry
+from plantlit.data.photos.pixels import PixelCache, digest_of
 from plantlit.data.synthetic import draw_leaves
 from plantlit.errors import PlantlitError
 from plantlit.files import Place, check_outputs, read_json
@@ -50,10 +51,10 @@ def export(
             raise PlantlitError("--words and --runtime are for the app; add --format app.")
     model, home = load_model(run), model_folder(run).resolve()
     geometry = model.card.features.geometry
-    real = _read(photo_files(photos) if photos else _own_photos(home.parent), geometry)
-    if photos and not real:
+    given = _read(photo_files(photos), geometry) if photos else _own_photos(home.parent, geometry)
+    if not (real := bool(given.pixels)) and photos:
         raise PlantlitError(f"None of the photos in {photos} can be read.")
-    samples = real or _drawn(geometry)
+    samples = given if real else _drawn(geometry)
     if format == "onnx":
         agreement = onnx.export(model, Path(out), samples, caller_isolates_leaf)
     else:
@@ -69,21 +70,27 @@ def export(
     )
 
 
-def _own_photos(run: Path) -> list[Path]:
+def _own_photos(run: Path, geometry: Geometry) -> onnx.Samples:
+    """Those that are still there, and unchanged."""
     if (dataset := recorded_photos(run)) is None:
-        return []
-    return [dataset.root / p.file for p in sorted(dataset.photos, key=lambda p: (p.split == "train", p.key))]
+        return onnx.Samples([])
+    cache, found = PixelCache(dataset.root, geometry), {}
+    for photo in sorted(dataset.photos, key=lambda photo: (photo.split == "train", photo.key))[: onnx.CHECKED]:
+        with suppress(UnreadableError):
+            if digest_of(dataset.root / photo.file) == photo.digest:
+                found[photo] = cache[photo]
+    return onnx.Samples(list(found.values()), dataset.of(found))
 
 
-def _drawn(geometry: Geometry) -> list[Pixels]:
+def _drawn(geometry: Geometry) -> onnx.Samples:
     """For a model that has been parted from its photos."""
     with TemporaryDirectory() as folder:
         return _read(photo_files(draw_leaves(Path(folder), "abcde", onnx.CHECKED // 5)), geometry)
 
 
-def _read(files: Iterable[Path], geometry: Geometry) -> list[Pixels]:
+def _read(files: Iterable[Path], geometry: Geometry) -> onnx.Samples:
     samples = []
     for file in islice(files, onnx.CHECKED):
         with suppress(UnreadableError):
             samples.append(geometry.read(file))
-    return samples
+    return onnx.Samples(samples)

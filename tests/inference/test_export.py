@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -9,9 +10,9 @@ import torch
 
 import plantlit
 from plantlit import PlantlitError
-from plantlit.inference.export import export
+from plantlit.inference.export import Samples, export
 from plantlit.inference.saved import load_model
-from tests.support import METHODS, REPOSITORY, cli, rows
+from tests.support import METHODS, REPOSITORY, cli, rows, small
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -45,11 +46,32 @@ def test_a_model_parted_from_its_photos_is_still_checked(run_of, capsys):
     assert "Checked on 50 drawn leaves" in capsys.readouterr().out
 
 
+def test_it_is_checked_on_those_of_the_runs_photos_that_are_unchanged(photos, capsys):
+    own = Path(shutil.copytree(photos, "photos"))
+    cli("fit", "--data.root", own, *small(), "--xgboost", "false", "--out", "run")
+    first, second, *others = (own / row["path"] for row in rows("run/split.csv") if row["split"] == "test")
+    for file in set(own.rglob("*.jpg")) - {first, second, *others}:
+        file.unlink()
+    shutil.copy(second, first)
+    cli("export", "run", "--out", "model.onnx")
+    assert f"Checked on {1 + len(others)} photos: {1 + len(others)} have" in capsys.readouterr().out
+
+
+def test_the_graph_rounds_an_embedding_as_predict_does(run_of, photos, tmp_path):
+    model = load_model(run_of("xeffda"))
+    pixels = [model.card.features.geometry.read(file) for file in sorted(photos.rglob("*-0.jpg"))[:9]]
+    model.network.bodies[0].register_forward_hook(lambda _, __, out: out + 4096)  # Where half precision steps by 4.
+    model.network.centre += 4096
+    assert export(model, tmp_path / "model.onnx", Samples(pixels), True).largest_difference < 0.02
+
+
 def test_an_export_that_disagrees_is_not_written(run_of, photos, tmp_path):
     model = load_model(run_of("small_cnn"))
     model.network.output.register_forward_hook(lambda _, __, out: -out if torch.compiler.is_exporting() else out)
     with pytest.raises(PlantlitError, match="disagrees with the run"):
-        export(model, tmp_path / "model.onnx", [model.card.features.geometry.read(photos / "rust" / "2-0.jpg")])
+        export(
+            model, tmp_path / "model.onnx", Samples([model.card.features.geometry.read(photos / "rust" / "2-0.jpg")])
+        )
     assert not list(tmp_path.iterdir())
 
 
