@@ -10,6 +10,7 @@ from plantlit.machine import cores
 from tests.support import REPOSITORY, cli, scenes, small
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # And albumentations.
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")
 

@@ -20,6 +20,7 @@ from plantlit.run.job import Job
 from plantlit.run.update import Update
 from plantlit.tasks.intervals import share_interval
 from plantlit.tasks.task import Scores
+from plantlit.training.lessons import Lessons
 
 _FOLDS = 4
 _ENOUGH = 30
@@ -33,9 +34,10 @@ def cross_validate_new(job: Job, folder: Path) -> None:
     datasets, fit, task = _folds(job.update, job.data.manifest, job.seed), job.method.kernel_fit, job.data.task
     if fit is None:
         return fit_folds(job, datasets, partial(_file, folder))
+    lessons = Lessons.of(job.data.feed, [photo for photo in job.data.manifest.photos if photo.split != "test"])
     for number, dataset in enumerate(datasets):
         held = dataset.part("test")
-        logits = fit.held_out(dataset.part("train") + dataset.part("val"), held)
+        logits = fit.held_out(lessons, dataset.part("train") + dataset.part("val"), held)
         pairs = zip(held, task.described(task.link(logits)), strict=True)
         write_json(_file(folder, number), [asdict(Prediction(p.path, status="uncertain", **said)) for p, said in pairs])
 

@@ -19,6 +19,7 @@ _SETTLED = (
     ".*Checkpoint directory .* exists and is not empty",
     ".*configure_optimizers` returned `None`",
     ".*The dirpath has changed",
+    ".*overridden `on_after_batch_transfer` in `LightningModule` but",
 )
 _CHATTY = ("lightning.pytorch", "lightning.fabric", "optuna")
 

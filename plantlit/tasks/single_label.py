@@ -14,6 +14,7 @@ from plantlit.tasks.task import Array, Scores, Task
 class SingleLabel(Task):
     kind = "single_label"
     indexed = True
+    least_crop = 0.4
 
     def losses(self, logits: Tensor, targets: Tensor, smoothing: float = 0.0) -> Tensor:
         return functional.cross_entropy(logits, targets, reduction="none", label_smoothing=smoothing)

@@ -36,6 +36,8 @@ class Task(ABC):
     """Its name in a saved model."""
     indexed: ClassVar[bool] = False
     """Whether a target is a class's index, and each class has a logit."""
+    least_crop: ClassVar[float] = 0.9
+    """The share of a photo that still has its answer. Less may lose one of its labels, or show another grade."""
 
     @property
     def width(self) -> int:

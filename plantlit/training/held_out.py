@@ -32,11 +32,10 @@ class KernelFit:
     scores: Tensor
     distances: Tensor
     strength: float
-    lessons: Lessons
 
-    def held_out(self, learnt: Sequence[Photo], held: Sequence[Photo]) -> Tensor:
+    def held_out(self, lessons: Lessons, learnt: Sequence[Photo], held: Sequence[Photo]) -> Tensor:
         """The logits for some photos of a head like the final one, fitted on others."""
-        return self.final.logits(self.lessons.look(self.lessons.head(learnt, [self.strength]), held)[0])
+        return self.final.logits(lessons.look(lessons.head(learnt, [self.strength]), held)[0])
 
 
 def fit_kernel(data: DataModule) -> KernelFit:
@@ -64,7 +63,7 @@ def fit_kernel(data: DataModule) -> KernelFit:
     _, strength, own, calibration = min(choices, key=lambda choice: choice[0])
     trained = first.having(weight=first.weight[:, own], prior=first.prior[own], **calibration)
     final = lessons.head(known.photos, [strength]).having(**calibration)
-    return KernelFit(trained, final, photos, scores[:, own], distances, strength, lessons)
+    return KernelFit(trained, final, photos, scores[:, own], distances, strength)
 
 
 def _harder(wrong: Tensor, validated: int) -> bool:

@@ -14,7 +14,6 @@ from plantlit.heads.kernel import Kernel, looks, solve_kernel
 from plantlit.training.feed import Feed, repeats_of
 
 _VIEWS = (
-    {"name": "RandomResizedCrop", "scale": (0.4, 1.0)},
     {"name": "D4"},
     {"name": "ColorJitter", "brightness": 0.25, "contrast": 0.25, "saturation": 0.25, "hue": 0.02, "p": 0.8},
 )
@@ -35,7 +34,9 @@ class Lessons:
     @classmethod
     def of(cls, feed: Feed, photos: Sequence[Photo]) -> "Lessons":
         features, sizes = feed.input.features, Counter(photo.source for photo in photos)
-        rows, varied, viewed, views = feed.store.embed(features, photos), replace(features, augmentation=_VIEWS), [], []
+        crop = {"name": "RandomResizedCrop", "scale": (feed.task.least_crop, 1.0)}
+        rows, varied = feed.store.embed(features, photos), replace(features, augmentation=(crop, *_VIEWS))
+        viewed, views = [], []
         for view, most in enumerate(_FEW, 1):
             if few := [photo for photo in photos if photo.source and sizes[photo.source] <= most]:
                 viewed += few

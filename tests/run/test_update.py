@@ -3,6 +3,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from albumentations import RandomResizedCrop
 from PIL import Image
 
 import plantlit
@@ -47,6 +48,18 @@ def test_views_of_the_new_photos_are_learnt_but_never_beside_their_own_photo_whe
     result, old = plantlit.fit("new", from_=run_of("probe"), xgboost=False), plantlit.load(run_of("probe"))
     assert len(plantlit.load(result).model.kernel.references) == len(old.model.kernel.references) + 16 * 5
     assert result.metrics["update"]["rows"][1]["after"]["accuracy"] < 0.7
+
+
+@pytest.mark.parametrize(("task", "least"), [("single_label", 0.4), ("multilabel", 0.9), ("ordinal", 0.9)])
+def test_a_view_crops_closely_only_where_a_part_of_the_photo_has_the_same_answer(task, least, photos, empty_cache):
+    grades = ["--data.grades", str(list(CLASSES))] * (task == "ordinal")
+    cli("fit", "--data.root", photos, "--data.task", task, *grades, *small(), "--xgboost", "false", "--out", "old")
+    with patch("albumentations.RandomResizedCrop.apply", autospec=True, side_effect=RandomResizedCrop.apply) as crop:
+        plantlit.fit(farm("new", 2), from_="old", xgboost=False)
+    boxes = [call.kwargs["crop_coords"] for call in crop.call_args_list]
+    assert (
+        least - 0.03 < min((right - left) * (bottom - top) / 64**2 for left, top, right, bottom in boxes) < least + 0.15
+    )
 
 
 def test_no_relative_of_an_old_test_photo_is_learnt_and_only_new_photos_are_decoded(run_of, photos):
