@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,8 @@ A = TypeVar("A")
 B = TypeVar("B")
 
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
+_QUICK = 4e-4
+"""In seconds. Work that is quicker, such as reading from a cache, takes longer to hand to a thread than to do."""
 
 
 def machine_cores() -> int:
@@ -65,7 +68,13 @@ def chunks(items: Iterable[A], size: int) -> Iterator[list[A]]:
 
 def threaded(work: Callable[[A], B], items: Iterable[A], threads: int | None = None) -> Iterator[B]:
     """`map` on all cores, in order, reading only a little ahead so that memory stays flat."""
-    threads = threads or cores()
+    items, threads, spare = iter(items), threads or cores(), 5 * _QUICK
+    for item in items:
+        start, result = time.perf_counter(), work(item)
+        spare += _QUICK - (time.perf_counter() - start)
+        yield result
+        if (spare := min(spare, 100 * _QUICK)) < 0:
+            break
     pending: deque[Future[B]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:

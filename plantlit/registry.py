@@ -1,6 +1,9 @@
 """Entry points: from a registered name to its class, importing only the plugin that is asked for."""
 
+import os
+import sys
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
@@ -31,9 +34,18 @@ class Plugin:
 
 def plugins(kind: Kind) -> list[Plugin]:
     """All that is registered, by name, with nothing imported."""
+    changed = tuple((folder, os.stat(folder).st_mtime_ns) for folder in sys.path if os.path.isdir(folder))
+    return [plugin for plugin in _installed(changed) if plugin.kind == kind]
+
+
+@lru_cache(1)
+def _installed(changed: object) -> list[Plugin]:
+    """Reading every package's record is slow, so it is done again only when a folder of packages has `changed`."""
+    entries, named = entry_points(), cache(lambda package: (package.name, package.version))
     found = [
-        Plugin(kind, entry.name, entry.dist.name, entry.dist.version, entry)
-        for entry in entry_points(group=f"plantlit.{kind}")
+        Plugin(kind, entry.name, *named(entry.dist), entry=entry)
+        for kind in KINDS
+        for entry in entries.select(group=f"plantlit.{kind}")
         if entry.dist
     ]
     return sorted(found, key=lambda plugin: (plugin.name, plugin.package))

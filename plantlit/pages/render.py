@@ -4,6 +4,7 @@ import base64
 import io
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,8 @@ def markdown(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|&#~]", r"\\\g<0>", " ".join(text.split()))
 
 
-def rendered(template: str, **values: Any) -> str:
+@cache
+def _pages() -> jinja2.Environment:
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("plantlit.pages"),
         autoescape=jinja2.select_autoescape(),
@@ -92,7 +94,11 @@ def rendered(template: str, **values: Any) -> str:
     pages.filters |= {"percent": percent, "photo": photo_address, "svg": svg_address, "number": "{:,}".format}
     pages.filters |= {"interval": interval_words, "scored_classes": scored_classes, "markdown": markdown}
     pages.filters |= {"accuracy_word": accuracy_word, "measures": measures}
-    return pages.get_template(template).render(**values)
+    return pages
+
+
+def rendered(template: str, **values: Any) -> str:
+    return _pages().get_template(template).render(**values)
 
 
 def write_page(template: str, target: Path, **values: Any) -> None:

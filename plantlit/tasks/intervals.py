@@ -46,5 +46,6 @@ def bootstrap(tallies: Array, groups: ArrayLike, statistic: Callable[[Array], fl
     sums, random = np.zeros((len(names), *tallies.shape[1:])), np.random.default_rng(0)
     np.add.at(sums, group, tallies)
     draws = (np.bincount(random.integers(len(names), size=len(names)), minlength=len(names)) for _ in range(_RESAMPLES))
-    low, high = np.percentile([statistic(np.tensordot(draw, sums, 1)) for draw in draws], [2.5, 97.5])
+    flat = sums.reshape(len(names), -1)
+    low, high = np.percentile([statistic((draw @ flat).reshape(sums.shape[1:])) for draw in draws], [2.5, 97.5])
     return float(low), float(high)
