@@ -33,23 +33,23 @@ COMPARED = {
 
 def xeffda(given: argparse.Namespace) -> Variants:
     """Single members are scored within the ensemble's run, where each trains as if it were alone."""
-    config = ["--config", CONFIGS / "sugarcane_xeffda.yaml", "--xgboost", "false"]
-
-    def members(*names: str) -> list[object]:
-        return [*config, "--model.members", json.dumps(names)]
-
-    three, paper = members(B0, given.xception, DENSENET), ["--data.root", given.data / "sugarcane", *RANDOM]
-    yield "paper-settings", three + paper
-    yield "tuned", three + paper
-    yield "fixed-split", three + photos_of(given, "sugarcane")
-    yield "plain-elasticnet", [*three, *paper, "--model.gamma", 0]
-    yield "no-penalty", [*three, *paper, "--model.gamma", 0, "--model.alpha", 0]
-    paper += ["--model.views", 1]
-    yield "one-view", three + paper
-    yield "one-view-no-hsv", [*three, *paper, "--model.leaf", "null"]
-    yield "one-view-no-hsv-all-stages", [*three, *paper, "--model.leaf", "null", "--model.pooling", "stages"]
-    for other in (MOBILENET, "densenet121.tv_in1k", DENSENET):
-        yield f"one-view-b0-with-{other}", members(B0, other) + paper
+    plain = ["--xgboost", "false", "--watcher", "false"]
+    config, photos = ["--config", CONFIGS / "sugarcane_xeffda.yaml", *plain], ["--data.root", given.data / "sugarcane"]
+    for seed in range(3):
+        yield f"random-{seed}", [*config, *photos, *RANDOM, "--seed_everything", seed]
+    yield "fixed-split", config + photos_of(given, "sugarcane")
+    changes = {
+        "plain-elasticnet": ["--model.gamma", 0],
+        "no-penalty": ["--model.gamma", 0, "--model.alpha", 0],
+        "papers-rate": ["--model.learning_rate", 1e-3, "--data.batch_size", 32],
+        "equal-votes": ["--model.vote_scale", 1],
+        "four-views": ["--model.views", 4],
+        "papers-crop": ["--model.leaf", "crop"],
+    }
+    for name, change in changes.items():
+        yield name, [*config, *photos, *RANDOM, *change]
+    published = ["--config", CONFIGS / "as_published" / "sugarcane_xeffda.yaml", *plain, *photos, *RANDOM]
+    yield "as-published", [*published, "--model.members", json.dumps([B0, given.xception, DENSENET])]
 
 
 def adaptive_fusion(given: argparse.Namespace) -> Variants:
@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("paper", choices=papers)
     parser.add_argument("--only", nargs="+", help="Run only the rows with these names.")
     parser.add_argument("--comparisons", action="store_true")
-    parser.add_argument("--xception", default="legacy_xception.tf_in1k", help="XEffDa's second member.")
+    parser.add_argument("--xception", default="legacy_xception.tf_in1k", help="XEffDa's second member, as published.")
     parser.add_argument("--subset", type=int, default=60, help="Training photos per class, in the ablation.")
     given, extra = parser.parse_known_args()
     rows = []
@@ -110,7 +110,7 @@ def main() -> None:
         if given.only and name not in given.only:
             continue
         run = given.out / given.paper / name
-        metrics = fitted(run, *arguments, *extra, command="tune" if name.startswith("tuned") else "fit")
+        metrics = fitted(run, *arguments, *extra)
         rows.append(
             [name, len(metrics["history"]), f"{metrics['val']['accuracy']:.2%}", with_interval(metrics["test"])]
         )

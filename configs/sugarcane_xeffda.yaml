@@ -1,4 +1,4 @@
-# XEffDa (Ma, Chen and Wang 2025), with the settings that the paper's search found. `plantlit tune` searches them anew.
+# XEffDa (Ma, Chen and Wang 2025), with the settings that reach its figure. as_published/ has the paper's own.
 seed_everything: 0
 data:
   class_path: sugarcane
@@ -9,12 +9,7 @@ data:
 model:
   class_path: xeffda
   init_args:
-    members: [efficientnet_b0.ra_in1k, legacy_xception.tf_in1k, densenet201.tv_in1k]
-    leaf: crop
-    units1: 256
-    units2: 128
-    units3: 64
-    dropout: 0.29
-    learning_rate: 1.0e-3
-    alpha: 3.11e-5
-    l1_ratio: 0.258
+    members: [efficientnet_b0.ra_in1k, convnext_tiny.fb_in22k, densenet201.tv_in1k]
+    leaf: trim
+    pooling: stages
+    learning_rate: 1.0e-4

@@ -6,7 +6,9 @@ from plantlit import registry
 from tests.support import METHODS, REPOSITORY, SMALL, cli, metrics, rows, scenes
 
 
-@pytest.mark.parametrize("config", sorted((REPOSITORY / "configs").glob("*_*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "config", sorted((REPOSITORY / "configs").rglob("*_*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
 def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tmp_path):
     crop, method = (yaml.safe_load(config.read_bytes())[key]["class_path"] for key in ("data", "model"))
     classes = list(registry.find("datamodules", crop).load().crop.classes)[:3]

@@ -55,18 +55,20 @@ def test_xeffdas_weights():
 def test_xeffda_saves_the_whole_ensemble_and_trains_each_member_as_if_alone(photos, run_of, tmp_path):
     cli("fit", "--data.root", photos, *small("xeffda"), "--model.members", f"[resnet18.a1_in1k,{TINY}]", "--out", "run")
     network, members = load_model("run").network, metrics(tmp_path / "run")["members"].values()
-    weights = softmax([member["val"]["accuracy"] for member in members])
-    assert [member["weight"] for member in members] == pytest.approx(weights)
+    weights = softmax([100 * member["val"]["accuracy"] for member in members])
+    assert [member["weight"] for member in members] == pytest.approx(weights, 1e-4)
     embeddings = torch.rand(2, sum(network.widths))
-    first, second = network.tops[0](embeddings[:, :512]), network.tops[1](embeddings[:, 512:])
+    own, width = (embeddings - network.centre) / network.spread, network.widths[0]
+    first, second = network.tops[0](own[:, :width]), network.tops[1](own[:, width:])
     expected = float(weights[0]) * first.softmax(1) + float(weights[1]) * second.softmax(1)
     torch.testing.assert_close(network.classify(embeddings).exp(), expected)
     torch.testing.assert_close(network.tops[1].state_dict(), load_model(run_of("xeffda")).network.tops[0].state_dict())
 
 
-def test_xeffda_standardises_the_statistics_of_all_stages(photos):
+@pytest.mark.parametrize("pooling", ["stages", "blocks", "both"])
+def test_xeffda_standardises_the_statistics_of_all_stages(pooling, photos):
     data = DataModule(photos, likeness_backbone=None, image_size=64)
-    method = XEffDa((TINY,), pooling="stages")
+    method = XEffDa((TINY,), pooling=pooling)
     data.serve(method.input)
     (part,) = method.build(data).network.parts(data.embedded("train")[0].float())
     assert part.mean(0).abs().max() < 1e-3

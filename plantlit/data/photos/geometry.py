@@ -12,6 +12,7 @@ from plantlit.data.photos.decode import Source, decode
 from plantlit.errors import PlantlitError
 
 Pixels = NDArray[np.uint8]
+LeafStep = Literal["trim", "crop", "replace"]
 MAX_SIZE = 2048
 DEFAULT_METHOD_SIZE = 192
 """Thumbnails are made from pixels of this size too, so that a default fit decodes each photo once."""
@@ -24,12 +25,13 @@ class Geometry:
     Args:
         size: Side of the square, in pixels.
         centre: Keep only a central square, of this share of the short side.
-        leaf: `crop` to the main green region, or `replace` what lies outside it with black.
+        leaf: `trim` the margins that hold no colour of a leaf or a lesion; `crop` to the main green region; or
+            `replace` what lies outside that with black.
     """
 
     size: int = 224
     centre: float | None = None
-    leaf: Literal["crop", "replace"] | None = None
+    leaf: LeafStep | None = None
 
     def __post_init__(self) -> None:
         if not 16 <= self.size <= MAX_SIZE:
@@ -42,7 +44,7 @@ class Geometry:
         return self.apply(self.decode(file, box))[0]
 
     def decode(self, file: Source, box: Box | None = None) -> Image.Image:
-        return decode(file, round(self.size / (self.centre or 1) * (2 if self.leaf == "crop" else 1)), box)[0]
+        return decode(file, round(self.size / (self.centre or 1) * (2 if self.leaf in ("trim", "crop") else 1)), box)[0]
 
     def apply(self, picture: Image.Image) -> tuple[Pixels, Box]:
         """The pixels, and the region of the picture that they show."""

@@ -53,27 +53,28 @@ class XEffDa(Method):
 
     def __init__(
         self,
-        members: tuple[str, ...] = ("efficientnet_b0.ra_in1k", "legacy_xception.tf_in1k", "densenet201.tv_in1k"),
-        leaf: Literal["crop", "replace"] | None = "crop",
-        pooling: Pooling = "pooled",
-        views: int = 4,
+        members: tuple[str, ...] = ("efficientnet_b0.ra_in1k", "convnext_tiny.fb_in22k", "densenet201.tv_in1k"),
+        leaf: Literal["trim", "crop", "replace"] | None = "trim",
+        pooling: Pooling = "stages",
+        views: int = 1,
         units1: int = 256,
         units2: int = 128,
         units3: int = 64,
         dropout: float = 0.29,
-        learning_rate: float = 1e-3,
+        learning_rate: float = 1e-4,
         alpha: float = 3.11e-5,
         l1_ratio: float = 0.258,
         gamma: float = 1e-4,
         tops: list[dict[str, int | float]] | None = None,
         patience: int = 10,
-        vote_scale: float = 1.0,
+        vote_scale: float = 100.0,
     ) -> None:
         """An ensemble of frozen backbones with dense tops, weighted by their validation accuracies.
 
         Args:
-            members: timm names.
-            leaf: `crop` to the main green region, `replace` what lies outside it, or null for the whole frame.
+            members: timm names. The paper has legacy_xception.tf_in1k in the place of ConvNeXt.
+            leaf: `trim` the margins that hold no colour of a leaf or a lesion; `crop` to the main green region, as in
+                the paper; `replace` what lies outside that; or null for the whole frame.
             pooling: `pooled` reads each member's last layer, as in the paper; `stages` reads every stage.
             views: Cached looks at each training photo: the photo itself, and augmented ones.
             units1: The width of each top's first layer.
@@ -86,10 +87,10 @@ class XEffDa(Method):
             gamma: The strength of the reconstruction term; 0 turns it off.
             tops: For each member in turn, its own values for the settings from units1 to gamma.
             patience: A member stops after this many epochs with no gain on validation.
-            vote_scale: Multiplies the accuracies before their softmax; 100 reads them as percentages.
+            vote_scale: Multiplies the accuracies before their softmax: 100 reads them as percentages, 1 as fractions.
         """
         frozen = tuple(Frozen(name, pooling) for name in members)
-        super().__init__(Input(Geometry(leaf=leaf), generator_augmentation(), frozen, views))
+        super().__init__(Input(Geometry(leaf=leaf), generator_augmentation(), frozen, views, batch_size=64))
         if not members or len(set(members)) < len(members):
             raise PlantlitError("--model.members must name at least one backbone, and none twice.")
         if tops and (len(tops) != len(members) or any(top.keys() - _SPACE.keys() for top in tops)):
@@ -103,7 +104,7 @@ class XEffDa(Method):
         return XEffDaNetwork(classes, size, self.names, list(map(_units, self.settings)), self.pooling)
 
     def initialise(self, data: DataModule) -> None:
-        if self.pooling == "stages":  # Their statistics differ in scale by orders of magnitude.
+        if self.pooling != "pooled":  # Their statistics differ in scale by orders of magnitude.
             own = (centre_and_spread(data.embedded("train", [part])[0]) for part in self.input.frozen)
             self.network.centre, self.network.spread = map(torch.cat, zip(*own, strict=True))
         # These learn; the network's own tops hold each one's best weights so far.

@@ -105,7 +105,16 @@ def test_hsv_replaces_the_background_and_keeps_the_lesion():
     assert (pixels[2, 2].tolist(), pixels[32, 32].tolist()) == ([0, 0, 0], [200, 20, 20])
 
 
-@pytest.mark.parametrize("mode", ["crop", "replace"])
+@pytest.mark.parametrize("other_half", [(40, 160, 40), (215, 150, 60), (150, 30, 45)], ids=["green", "yellow", "red"])
+def test_hsv_trims_the_backdrop_and_no_part_of_a_leaf_with_a_white_midrib(other_half):
+    picture = Image.new("RGB", (256, 256), (235, 235, 235))
+    picture.paste((40, 160, 40), (48, 32, 128, 224))
+    picture.paste(other_half, (148, 32, 208, 224))
+    assert Geometry(64, leaf="crop").apply(picture)[1] == (48, 32, 128, 224)
+    assert Geometry(64, leaf="trim").apply(picture)[1] == (40, 24, 216, 232)
+
+
+@pytest.mark.parametrize("mode", ["trim", "crop", "replace"])
 def test_hsv_passes_a_photo_without_green(mode):
     picture = scene(1, tint=(1.0, 0.2, 0.9))
     assert (Geometry(64, leaf=mode).apply(picture)[0] == Geometry(64).apply(picture)[0]).all()
