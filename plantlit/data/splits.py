@@ -100,6 +100,7 @@ def split_apart(dataset: Dataset, val: float, test: float, seed: int) -> Dataset
             "or of one group with it, so a score would flatter the model. Mend the split or the groups, or accept that "
             "with --data.split random."
         )
+    given = {photo.split for photo in dataset.photos}  # Validation may have lost all its photos, and is then cut anew.
     dataset = split_photos(dataset, val, test, seed)
     for side in (side for side in _SCORED if side not in given):
         dataset = keep_apart(dataset, side, given=False)

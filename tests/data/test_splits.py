@@ -107,6 +107,13 @@ def test_no_group_or_link_joins_two_sides_and_given_test_photos_stay(dataset, se
         assert all(len(found) == 1 for found in sides(plan, "group").values())
 
 
+def test_a_validation_split_that_is_cut_because_the_given_one_leaked_whole_is_kept_apart_too():
+    photos, marks = dataset_of(("a", group) for group in "00311").photos, ["val", "test", None, None, None]
+    marked = (replace(photo, split=mark, digest=photo.file) for photo, mark in zip(photos, marks, strict=True))
+    found = split_apart(Dataset(tuple(marked), links=(("2.jpg", "3.jpg"),)), 0.2, 0.2, 0)
+    assert {photo.file: photo.split for photo in found.photos} == {"1.jpg": "test", "3.jpg": "train", "4.jpg": "train"}
+
+
 @given(mixed, seeds, st.randoms(use_true_random=False))
 def test_a_given_split_is_kept(dataset, seed, chance):
     marked = dataset.of(replace(p, split=chance.choice(["train", "val", "test"])) for p in dataset.photos)
