@@ -35,3 +35,13 @@ jobs:
         run: brew install libomp
       - run: ${{ matrix.bin }}/pip install -e . && ${{ matrix.bin }}/plantlit fit --config configs/demo.yaml
       - run: ${{ matrix.bin }}/pip install -e '.[test]' && ${{ matrix.bin }}/pytest -n auto
+
+  lowest:
+    name: The lowest versions that plantlit allows
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: astral-sh/setup-uv@v6
+      - run: uv venv --python 3.11 && uv pip install --resolution lowest-direct -e '.[test]'
+      - run: .venv/bin/pytest -n auto

@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from plantlit.features.weights import pretrained_state
 from plantlit.files import write_text
 from plantlit.inference import export
 from plantlit.run.devices import launched
+from plantlit.run.train import train
 from plantlit.training.norms import SharedNorms
 from plantlit_plugins.methods.finetune.module import Finetune
 from tests.support import TINY, cli, metrics, process, rows, scenes, small
@@ -131,20 +133,15 @@ def test_a_later_upload_to_the_hub_is_not_taken_for_a_default_backbone(monkeypat
     assert asked == ["timm/efficientnet_b0.ra_in1k@1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"]
 
 
-@pytest.mark.parametrize("precision", ["bf16-true", "64-true"])
-def test_a_true_precision_leaves_a_model_in_single(photos, precision):
-    run = plantlit.fit(
-        photos,
-        model="finetune",
-        backbone=TINY,
-        image_size=32,
-        likeness_backbone=None,
-        max_epochs=1,
-        precision=precision,
-        xgboost=False,
-    )
-    assert torch.load(run.folder / "checkpoints/last.ckpt")["state_dict"]["network.head.weight"].dtype == torch.float32
-    assert run.scores["n"] == 9
+@pytest.mark.parametrize(
+    ("asked", "used"), [("bf16-true", "bf16-mixed"), ("16-true", "16-mixed"), ("64-true", "32-true"), (64, "32-true")]
+)
+def test_on_a_gpu_a_true_precision_keeps_the_weights_in_single(asked, used):
+    job, data = Mock(seed=0, xgboost=False, trainer={"precision": asked}), Mock()
+    data.feed.store.engine = Engine(torch.device("cuda", 0), bf16=True)
+    with patch("plantlit.run.train.Trainer") as trainer:
+        train(job, Mock(epochs=1), data, None)
+    assert (trainer.call_args.kwargs["accelerator"], trainer.call_args.kwargs["precision"]) == ("cuda", used)
 
 
 def test_a_search_starts_from_given_values_that_lie_outside_its_space(photos):
