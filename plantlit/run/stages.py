@@ -136,13 +136,14 @@ def _report(run: Run) -> None:
 def _recipe(job: Job, model: Model) -> Scores:
     data, kind = job.data, job.data.split_rule.kind
     given = any(photo.split in _SCORED for photo in job.photos.listing.photos)
+    fed = data.input.features if data.input.frozen else data.input  # With one cached view, nothing is augmented.
     return {
         "method": registry.name_of("methods", type(job.method)),
         "description": job.method.description,
         "pretrained": job.method.pretrained,
         "backbones": [backbone.name for backbone in model.network.backbones()],
         "settings": job.config["model"].get("init_args", {}),
-        "augmentation": [step["name"] for step in data.input.augmentation],
+        "augmentation": [step["name"] for step in fed.augmentation],
         "split": "given" if given and kind != "random" else kind,
         "seed": job.seed,
     }

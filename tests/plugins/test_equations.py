@@ -75,6 +75,12 @@ def test_xeffda_standardises_the_statistics_of_all_stages(pooling, photos):
     assert float(part.std(0, correction=0).median()) == pytest.approx(1)
 
 
+def test_xeffda_claims_augmentation_only_where_it_has_augmented_views(photos, run_of, tmp_path):
+    cli("fit", "--data.root", photos, *small("xeffda"), "--model.views", 1, "--xgboost", "false", "--out", "run")
+    claimed = [metrics(run)["recipe"]["augmentation"] for run in (tmp_path / "run", run_of("xeffda"))]
+    assert claimed == [[], ["Affine", "HorizontalFlip"]]
+
+
 def test_the_small_cnn_is_the_papers():
     network = SmallCnnNetwork(3).eval()
     assert sum(weight.numel() for weight in network.parameters()) == 1_044_163
