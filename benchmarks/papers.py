@@ -44,7 +44,6 @@ def xeffda(given: argparse.Namespace) -> Variants:
         "papers-rate": ["--model.learning_rate", 1e-3, "--data.batch_size", 32],
         "equal-votes": ["--model.vote_scale", 1],
         "four-views": ["--model.views", 4],
-        "papers-crop": ["--model.leaf", "crop"],
     }
     for name, change in changes.items():
         yield name, [*config, *photos, *RANDOM, *change]
