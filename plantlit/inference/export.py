@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,13 +15,12 @@ from onnx.compose import add_prefix_graph
 from onnx.helper import make_node, set_model_props
 from torch import Tensor, nn
 
-from plantlit.data.dataset import Dataset
 from plantlit.data.photos.geometry import Pixels
 from plantlit.errors import PlantlitError
 from plantlit.features.backbone import Backbone
 from plantlit.features.engine import Engine, rounded
 from plantlit.features.quantised import exported, session
-from plantlit.features.store import EmbeddingStore
+from plantlit.features.rows import Rows
 from plantlit.files import atomic
 from plantlit.heads.kernel import in_bytes
 from plantlit.inference.model import STATUSES, Card, Model
@@ -47,12 +46,12 @@ class Samples:
     """The photos of a check, as the model's geometry gives them."""
 
     pixels: Sequence[Pixels]
-    own: Dataset | None = None
-    """The same photos, if they are the run's, whose fit has left their embeddings in the cache."""
+    cached: Callable[[Engine], Rows] | None = None
+    """Gives the model's embeddings of them, where a fit has made those already."""
 
     def predicted(self, model: Model, engine: Engine) -> list[Prediction]:
-        if self.own:
-            rows = EmbeddingStore(self.own.root, engine).embed(model.card.features, self.own.photos, model.parts)[:]
+        if self.cached:
+            rows = self.cached(engine)
         else:
             rows = np.array([row for _, row in engine.load(model.parts)(self.pixels, lambda pixels: pixels)])
         return predictions(model, [""] * len(rows), rows)

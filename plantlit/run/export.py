@@ -13,9 +13,11 @@ from plantlit.data.photos.geometry import Geometry
 from plantlit.data.photos.pixels import PixelCache, digest_of
 from plantlit.data.synthetic import draw_leaves
 from plantlit.errors import PlantlitError
+from plantlit.features.store import EmbeddingStore
 from plantlit.files import Place, check_outputs, read_json
 from plantlit.inference import export as onnx
 from plantlit.inference.inputs import photo_files
+from plantlit.inference.model import Model
 from plantlit.inference.saved import load_model, model_folder
 from plantlit.phone.app import write_app
 from plantlit.run.record import recorded_photos
@@ -51,7 +53,7 @@ def export(
             raise PlantlitError("--words and --runtime are for the app; add --format app.")
     model, home = load_model(run), model_folder(run).resolve()
     geometry = model.card.features.geometry
-    given = _read(photo_files(photos), geometry) if photos else _own_photos(home.parent, geometry)
+    given = _read(photo_files(photos), geometry) if photos else _own_photos(home.parent, model)
     if not (real := bool(given.pixels)) and photos:
         raise PlantlitError(f"None of the photos in {photos} can be read.")
     samples = given if real else _drawn(geometry)
@@ -70,16 +72,19 @@ def export(
     )
 
 
-def _own_photos(run: Path, geometry: Geometry) -> onnx.Samples:
+def _own_photos(run: Path, model: Model) -> onnx.Samples:
     """Those that are still there, and unchanged."""
     if (dataset := recorded_photos(run)) is None:
         return onnx.Samples([])
-    cache, found = PixelCache(dataset.root, geometry), {}
+    root, features = dataset.root, model.card.features
+    cache, found = PixelCache(root, features.geometry), {}
     for photo in sorted(dataset.photos, key=lambda photo: (photo.split == "train", photo.key))[: onnx.CHECKED]:
         with suppress(UnreadableError):
-            if digest_of(dataset.root / photo.file) == photo.digest:
+            if digest_of(root / photo.file) == photo.digest:
                 found[photo] = cache[photo]
-    return onnx.Samples(list(found.values()), dataset.of(found))
+    return onnx.Samples(
+        list(found.values()), lambda engine: EmbeddingStore(root, engine).embed(features, list(found), model.parts)
+    )
 
 
 def _drawn(geometry: Geometry) -> onnx.Samples:
