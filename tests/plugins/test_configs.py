@@ -14,6 +14,8 @@ def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tm
     classes = list(registry.find("datamodules", crop).load().crop.classes)[:3]
     root = scenes(tmp_path / "photos", classes, 20)
     longer = ["--trainer.max_epochs", 30, "--data.image_size", 96] if method == "xeffda" else []
+    if method == "xeffda":  # At the config's own rate.
+        longer += ["--model.learning_rate", yaml.safe_load(config.read_bytes())["model"]["init_args"]["learning_rate"]]
     cli("fit", "--config", config, "--data.root", root, *SMALL, *METHODS[method], *longer, "--out", "run")
     found, expected = metrics(tmp_path / "run"), rows("run/predictions.csv")
     assert found["test"]["accuracy"] > 0.9

@@ -53,10 +53,11 @@ def test_xeffdas_weights():
 
 
 def test_xeffda_saves_the_whole_ensemble_and_trains_each_member_as_if_alone(photos, run_of, tmp_path):
-    cli("fit", "--data.root", photos, *small("xeffda"), "--model.members", f"[resnet18.a1_in1k,{TINY}]", "--out", "run")
+    both = ["--model.members", f"[resnet18.a1_in1k,{TINY}]", "--model.vote_scale", 1]
+    cli("fit", "--data.root", photos, *small("xeffda"), *both, "--out", "run")
     network, members = load_model("run").network, metrics(tmp_path / "run")["members"].values()
-    weights = softmax([100 * member["val"]["accuracy"] for member in members])
-    assert [member["weight"] for member in members] == pytest.approx(weights, 1e-4)
+    weights = softmax([member["val"]["accuracy"] for member in members])
+    assert [member["weight"] for member in members] == pytest.approx(weights)
     embeddings = torch.rand(2, sum(network.widths))
     own, width = (embeddings - network.centre) / network.spread, network.widths[0]
     first, second = network.tops[0](own[:, :width]), network.tops[1](own[:, width:])
