@@ -18,6 +18,7 @@ from torch import Tensor, nn
 from plantlit.data.photos.cache import Cache
 from plantlit.data.photos.geometry import Pixels
 from plantlit.features.backbone import Backbone
+from plantlit.features.outline import from_outline
 from plantlit.features.weights import fingerprint
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ def session(graph: bytes, threads: int = 1) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
+    # The graph's own order pools each map while it is still in the processor's cache.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
@@ -93,10 +96,16 @@ class _OnePhoto(nn.Module):
         return self.backbone(pixels.permute(2, 0, 1)[None])[0]  # type: ignore[no-any-return]
 
 
+def traced(backbone: Backbone) -> "ModelProto":
+    """In floats."""
+    blank = torch.zeros(backbone.size, backbone.size, 3, dtype=torch.uint8)
+    return exported(_OnePhoto(backbone), blank, input_names=["pixels"], output_names=["embedding"])
+
+
 def _built(backbone: Backbone) -> bytes:
     module, pictures = _OnePhoto(backbone).eval(), [_picture(seed, backbone.size) for seed in range(2)]
     try:
-        model = exported(module, torch.tensor(pictures[0]), input_names=["pixels"], output_names=["embedding"])
+        model = from_outline(backbone) or traced(backbone)
         _quantise(model.graph)
         graph: bytes = model.SerializeToString()
         (found,) = session(graph).run(None, {"pixels": pictures[0]})

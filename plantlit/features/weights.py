@@ -113,13 +113,17 @@ def pretrained_state(name: str, size: int) -> Mapping[str, Tensor]:
         ) from error
 
 
+_FILLING = ("uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_")
+"""The last four are the steps of a truncated normal."""
+
+
 class Uninitialised(TorchFunctionMode):
     """Skips filling parameters at random, which is most of the time to build a network. Load all weights afterwards."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         target, name = args[0] if args else kwargs.get("tensor"), getattr(func, "__name__", "")
-        if isinstance(target, nn.Parameter) and name.endswith(("uniform_", "normal_", "erfinv_")):
+        if isinstance(target, nn.Parameter) and name.endswith(_FILLING):
             return target
         return func(*args, **kwargs)
 

@@ -5,6 +5,7 @@ import json
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ from plantlit.training.space import Search, Space
 from plantlit.training.stopping import step_limit
 
 _CHECK_EVERY = 50
+_TRAINING_SAMPLE = 512
 
 
 class Method(Judged):
@@ -246,10 +248,12 @@ class Method(Judged):
 
     @torch.no_grad()
     def _measure(self) -> None:
-        """A method that is fitted already is measured once, for the history and the loggers."""
+        """A method that is fitted already is measured once, for the history and the loggers: in training, on a sample."""
         self.trainer.should_stop, found = True, dict[str, float]()
         for split, metrics in (("train", self._train), ("val", self._val)):
-            for inputs, labels in self.data.feed.loader(split, 0):  # type: ignore[arg-type]
+            batches = self.data.feed.loader(split, 0)  # type: ignore[arg-type]
+            most = math.ceil(_TRAINING_SAMPLE / (batches.batch_size or 1)) if split == "train" else None
+            for inputs, labels in islice(batches, most):
                 self._evaluate(metrics, self.eval()(inputs.to(self.device)), labels.to(self.device))
             found |= self._drained(metrics, split)
         self._record(found)

@@ -8,7 +8,8 @@ import torch
 import plantlit
 from plantlit import Backbone
 from plantlit.features import quantised
-from plantlit.features.engine import Engine
+from plantlit.features.engine import Engine, as_batch
+from plantlit.features.outline import from_outline
 from tests.support import TINY, marked
 
 INT8, FLOAT = (Engine(torch.device("cpu"), bf16=False, int8=int8) for int8 in (True, False))
@@ -83,3 +84,28 @@ def test_a_model_fitted_in_int8_predicts_alike_in_floats_as_on_a_gpu(default_run
     expected = predictor.predict(photos)
     assert [one.label for one in found] == [one.label for one in expected]
     assert [one.confidence for one in found] == pytest.approx([one.confidence for one in expected], abs=0.03)
+
+
+def default_backbone(size=192, pooling="blocks"):
+    """With weights that the outline wasn't traced on."""
+    made = Backbone(plantlit.DEFAULT_BACKBONE, size, pooling, pretrained=True).eval()
+    for weight in made.state_dict().values():
+        weight.mul_(1 + 0.1 * torch.rand(weight.shape, generator=torch.Generator().manual_seed(0)))
+    return made
+
+
+def test_the_default_backbone_needs_no_tracing_and_its_outline_embeds_as_it_does():
+    """If it fails after a change to `Backbone`, run `python -m tests.features.trace_outline`."""
+    backbone, pixels = default_backbone().to(memory_format=torch.channels_last), np.asarray(marked(1, [1], (192, 192)))
+    (found,) = quantised.session(from_outline(backbone).SerializeToString()).run(None, {"pixels": pixels})
+    with torch.no_grad():
+        np.testing.assert_allclose(found, backbone(as_batch([pixels]))[0], atol=1e-3)
+    with patch.object(quantised, "exported", side_effect=AssertionError("traced")):
+        assert INT8.graph_of(backbone)
+
+
+def test_the_outline_is_for_no_other_size_pooling_or_layer():
+    changed = default_backbone()
+    changed.body.stages[0].blocks[0].mlp.act = torch.nn.ReLU()
+    for backbone in (changed, default_backbone(size=224), default_backbone(pooling="stages")):
+        assert from_outline(backbone) is None

@@ -4,6 +4,7 @@ Each thumbnail is resampled on rings around its centre, where a turn is a shift 
 spectra give candidates, their correlation gives the angle, and the aligned thumbnails must then agree in their detail.
 """
 
+from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -106,8 +107,8 @@ def _discs(thumbnails: Thumbnails) -> list[tuple[NDArray[np.int64], Floats]]:
 
 def _fill(grey: NDArray[np.uint8]) -> NDArray[np.bool_]:
     """The flat colour that a turn leaves in all four corners, if there is one."""
-    corners = grey[[0, 0, -1, -1], [0, -1, 0, -1]].astype(np.int16)
-    if np.ptp(corners) > 6:
+    corners = grey[:: SIDE - 1, :: SIDE - 1].ravel().tolist()
+    if max(corners) - min(corners) > 6:
         return np.zeros(grey.shape, bool)
     _, regions = cv2.connectedComponents((np.abs(grey - np.median(corners)) <= 6).astype(np.uint8), connectivity=4)
     return np.isin(regions, regions[[0, 0, -1, -1], [0, -1, 0, -1]])
@@ -158,7 +159,7 @@ def _compare(thumbnails: Thumbnails, pair: tuple[int, int], linear: Floats) -> t
         shared = (covered & (usable_a > 0) & (np.maximum(first, moved) < 245)).astype(np.float32)
         if shared.mean() < 0.08:
             return 0.0, 1.0
-        x, y = _detail(first, shared), _detail(moved, shared)
+        x, y = _details((first, moved), shared)
         return float((x * y).sum() / shared.sum()), float(cv2.blur((x - y) ** 2, (7, 7)).max() / 4)
 
     result = measure(warp)
@@ -175,12 +176,14 @@ def _compare(thumbnails: Thumbnails, pair: tuple[int, int], linear: Floats) -> t
     return result
 
 
-def _detail(grey: Any, mask: Floats) -> Floats:
-    """The band between noise and shading, within the mask, with faint and strong parts brought level."""
+def _details(greys: tuple[Any, Any], mask: Floats) -> Iterator[Floats]:
+    """Of each, the band between noise and shading, within the mask, with faint and strong parts brought level."""
+    covered = {sigma: cv2.GaussianBlur(mask, (0, 0), sigma) + 1e-6 for sigma in (0.9, 2.2, 3)}
 
     def blurred(values: Any, sigma: float) -> Any:
-        return cv2.GaussianBlur(values * mask, (0, 0), sigma) / (cv2.GaussianBlur(mask, (0, 0), sigma) + 1e-6)
+        return cv2.GaussianBlur(values * mask, (0, 0), sigma) / covered[sigma]
 
-    band = (blurred(grey, 0.9) - blurred(grey, 2.2)) * mask
-    band /= np.sqrt(blurred(band**2, 3)) + 1
-    return band / (np.sqrt((band**2).sum() / mask.sum()) + 1e-6)  # type: ignore[no-any-return]
+    for grey in greys:
+        band = (blurred(grey, 0.9) - blurred(grey, 2.2)) * mask
+        band /= np.sqrt(blurred(band**2, 3)) + 1
+        yield band / (np.sqrt((band**2).sum() / mask.sum()) + 1e-6)
