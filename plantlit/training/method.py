@@ -248,7 +248,7 @@ class Method(Judged):
 
     @torch.no_grad()
     def _measure(self) -> None:
-        """A method that is fitted already is measured once, for the history and the loggers: in training, on a sample."""
+        """A method that is fitted already is measured once, for the history and the loggers. Training is sampled."""
         self.trainer.should_stop, found = True, dict[str, float]()
         for split, metrics in (("train", self._train), ("val", self._val)):
             batches = self.data.feed.loader(split, 0)  # type: ignore[arg-type]
