@@ -77,7 +77,8 @@ def _arguments(
         arguments.setdefault("default_root_dir", folder)
         if arguments.get("logger", True) is True:
             arguments["logger"] = CSVLogger(folder, "logs")
-    arguments.setdefault("max_epochs", -1 if arguments.get("max_steps", -1) > 0 else method.epochs)
+    epochs = method.epochs_for(data.feed.training_draws().steps)
+    arguments.setdefault("max_epochs", -1 if arguments.get("max_steps", -1) > 0 else epochs)
     if extra is not None or not method.epochs:
         arguments["enable_progress_bar"] = False
     if not arguments.get("enable_progress_bar", True):

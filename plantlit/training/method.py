@@ -85,6 +85,10 @@ class Method(Judged):
         """The network, for this side of the input. `classes` is how many logits it must give."""
         raise NotImplementedError
 
+    def epochs_for(self, steps: int) -> int:
+        """How long a fit trains unless told, where an epoch has so many steps."""
+        return self.epochs
+
     def initialise(self, data: DataModule) -> None:
         """Called once the network is built, before training."""
 

@@ -1,5 +1,7 @@
 """The recipe for fine-tuning."""
 
+import math
+from statistics import median
 from typing import Self
 
 import torch
@@ -16,13 +18,15 @@ _AUGMENTATION = (
     {"name": "RandomBrightnessContrast", "brightness_limit": 0.1, "contrast_limit": 0.1},
 )
 _HEAD_FASTER = 10
+_USUAL_RATE, _RATE_PER_WEIGHT = 2e-4, 3e-3
+_LEAST_STEPS, _MOST_EPOCHS = 144, 36
 
 
 class Finetune(Method):
     network: FinetuneNetwork
     description = (
         "A new linear head on the backbone's last layer was trained together with its unfrozen stages, by AdamW on a "
-        "cosine schedule."
+        "cosine schedule. Where no learning rate is given, it followed from the size of the pretrained weights."
     )
     any_task = True
 
@@ -31,7 +35,7 @@ class Finetune(Method):
         backbone: str = DEFAULT_BACKBONE,
         pretrained: bool = True,
         frozen_stages: int = 2,
-        learning_rate: float = 2e-4,
+        learning_rate: float | None = None,
         weight_decay: float = 0.05,
         label_smoothing: float = 0.05,
         class_weights: bool = True,
@@ -43,7 +47,8 @@ class Finetune(Method):
             backbone: A timm name, or alexnet or googlenet.
             pretrained: With false, the whole network is trained from random weights.
             frozen_stages: How many of the backbone's first stages keep their weights.
-            learning_rate: The backbone's, at its peak. The head's is ten times that.
+            learning_rate: The backbone's, at its peak; the head's is ten times that. By default it suits the
+                size of the backbone's weights.
             weight_decay: For the backbone's weights other than biases and norms.
             label_smoothing: The share of each target that is spread over all classes.
             class_weights: Weigh the classes by inverse frequency.
@@ -51,7 +56,9 @@ class Finetune(Method):
         """
         super().__init__(Input(augmentation=_AUGMENTATION, batch_size=16))
         self.backbone, self.pretrained, self.frozen_stages = backbone, pretrained, frozen_stages
-        self.learning_rate, self.weight_decay, self.label_smoothing = learning_rate, weight_decay, label_smoothing
+        self.learning_rate = _USUAL_RATE if learning_rate is None else learning_rate
+        self._scales_rate = learning_rate is None and pretrained
+        self.weight_decay, self.label_smoothing = weight_decay, label_smoothing
         self.class_weights, self.patience = class_weights, patience
         self.epochs = 12 if pretrained else 30
 
@@ -59,6 +66,9 @@ class Finetune(Method):
         network = FinetuneNetwork(classes, self.backbone, size)
         network.backbone.freeze_stages(self.frozen_stages if self.pretrained else 0)
         return network
+
+    def epochs_for(self, steps: int) -> int:
+        return max(self.epochs, min(_MOST_EPOCHS, math.ceil(_LEAST_STEPS / steps)))
 
     def initialise(self, data: DataModule) -> None:
         self.train()
@@ -72,14 +82,23 @@ class Finetune(Method):
         return self
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        head = {"params": list(self.network.head.parameters()), "lr": _HEAD_FASTER * self.learning_rate}
+        rate = _rate_for(self.network.backbone) if self._scales_rate else self.learning_rate
+        head = {"params": list(self.network.head.parameters()), "lr": _HEAD_FASTER * max(rate, self.learning_rate)}
         groups = [*param_groups_weight_decay(self.network.backbone, self.weight_decay), head]
-        optimizer = torch.optim.AdamW(groups, self.learning_rate, weight_decay=0, fused=self.may_fuse)
+        optimizer = torch.optim.AdamW(groups, rate, weight_decay=0, fused=self.may_fuse)
         return self.cosine_schedule(optimizer, warm_up=0.25)
 
     def search_space(self) -> Space:
         return {
-            "learning_rate": Range(3e-5, 6e-4, log=True),
+            "learning_rate": Range(3e-5, 1e-3, log=True),
             "frozen_stages": Range(0, 3),
             "label_smoothing": Range(0.0, 0.15),
         }
+
+
+def _rate_for(backbone: nn.Module) -> float:
+    """AdamW's steps ignore the size of the weights, which differs fifteenfold between pretrained backbones."""
+    size = median(float(weight.detach().square().mean().sqrt()) for weight in backbone.parameters() if weight.ndim > 1)
+    rate = float(f"{_RATE_PER_WEIGHT * size:.0e}")
+    normed = any(isinstance(part, nn.BatchNorm2d | nn.SyncBatchNorm) for part in backbone.modules())
+    return max(rate, _USUAL_RATE) if normed else rate  # Those with batch norm learn too little at a lower one.
