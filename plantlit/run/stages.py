@@ -130,6 +130,8 @@ def _report(run: Run) -> None:
             own = model if name == "model" else load_model(folder / name, run.network_class)
             card = model_card(own, "test", metrics["test"], job.data.split_rule.kind == "random", name == REFITTED)
             write_text(folder / name / CARD, card)
+    if job.data.augmentation and not metrics["recipe"]["augmentation"]:
+        dataset = dataset.noting("--data.augmentation wasn't used: this method learns from one cached view of a photo.")
     publish(folder, model, metrics, {split: part.answers for split, part in parts.items()}, dataset)
 
 

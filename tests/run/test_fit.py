@@ -200,3 +200,9 @@ def test_a_model_trained_on_a_gpu_predicts_the_same_on_the_cpu(method, photos, t
     cli("predict", "run", *(photos / row["path"] for row in expected), "--trainer.accelerator", "cpu", "--out", "a.csv")
     assert metrics(tmp_path / "run")["test"]["accuracy"] > 0.85
     assert [row["label"] for row in rows("a.csv")] == [row["label"] for row in expected]
+
+
+def test_an_augmentation_that_a_frozen_method_cant_use_is_said_to_be_unused(photos, run_of, capsys):
+    cli("fit", "--data.root", photos, *small(), "--data.augmentation", '[{"name": "D4"}]', "--out", "run")
+    assert "--data.augmentation wasn't used" in capsys.readouterr().out
+    assert not any("augmentation" in note for note in metrics(run_of("probe"))["notes"])
