@@ -20,6 +20,7 @@ from plantlit.heads.kernel import KernelNetwork, looks, solve_kernel
 from plantlit.inference.model import Card, Model
 from plantlit.inference.saved import save_model
 from plantlit.inference.seen import SEEN, save_thumbnails
+from plantlit.machine import return_freed_memory
 from plantlit.pages.card import CARD, model_card
 from plantlit.training.datamodule import DataModule
 from plantlit.training.method import Method
@@ -102,10 +103,12 @@ def write_model(model: Model, validation: Scored, data: DataModule, folder: Path
     feed, lookalikes = data.feed, data.lookalike_features
     photos = [photo for photo in feed.dataset.photos if photo.split != "test"]
     thumbnails = thumbnails_of(photos, feed.dataset.root)
+    return_freed_memory()
     embeddings = feed.store.embed_lookalikes(lookalikes, distinct_files(photos)) if lookalikes else None
     # With its own, `test` needs no download.
     backbone = OWN_BACKBONE if lookalikes == feed.input.features else data.likeness_backbone
     learnt = Learnt.of(thumbnails, photos, feed.task.classes, backbone, embeddings)
+    del embeddings  # Gigabytes, in a large set.
     card = model_card(model, "val", validation.answers.scores(data.crop), data.split_rule.kind == "random")
     if run:
         save_thumbnails(run, thumbnails)

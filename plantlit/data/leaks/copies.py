@@ -69,7 +69,7 @@ def find_matches(thumbnails: Thumbnails, among_first: int | None = None) -> list
 def remembered_matches(thumbnails: Thumbnails) -> list[Match]:
     """`find_matches`, done once for the same thumbnails."""
     cache = Cache("embeddings", "matches", _MATCHER)
-    found = cache.remembered([thumbnails.tobytes()], lambda: list(map(astuple, find_matches(thumbnails))))
+    found = cache.remembered([thumbnails], lambda: list(map(astuple, find_matches(thumbnails))))
     return [Match(*match) for match in found]
 
 

@@ -37,11 +37,7 @@ def form_groups(
 ) -> Dataset:
     """Join given groups, copies and repeat shots. `embeddings` has a row for each thumbnail."""
     at = {digest: index for index, digest in enumerate(digests_of(thumbnails))}
-    inputs = [
-        ascii((dataset.photos, matches)).encode(),
-        thumbnails.tobytes(),
-        b"" if embeddings is None else embeddings,
-    ]
+    inputs = [ascii((dataset.photos, matches)).encode(), thumbnails, b"" if embeddings is None else embeddings]
     work = partial(_grouped, dataset, thumbnails, matches, embeddings, at)
     names, links = Cache("embeddings", "groups", _GROUPER).remembered(inputs, work)
     grouped = dataset.of(replace(photo, group=names[at[photo.digest]]) for photo in dataset.photos)

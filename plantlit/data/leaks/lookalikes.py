@@ -58,12 +58,22 @@ def nearest(
     units: Tensor, pool: Tensor, k: int, groups: tuple[Tensor, Tensor] | None = None
 ) -> list[list[tuple[float, int]]]:
     """The cosine and index of each unit's `k` nearest in the pool; given their `groups`, outside its own."""
-    found: list[list[tuple[float, int]]] = []
+    k, mutual = min(k, len(pool)), units is pool
+    best, places = torch.full((len(units), k), -2.0), torch.zeros(len(units), k, dtype=torch.long)
+
+    def keep(rows: slice, cosines: Tensor, first: int) -> None:
+        top = cosines.topk(min(k, cosines.shape[1]))
+        values, order = torch.cat([best[rows], top.values], 1).sort(descending=True, stable=True)
+        places[rows] = torch.cat([places[rows], top.indices + first], 1).gather(1, order[:, :k])
+        best[rows] = values[:, :k]
+
     for start in range(0, len(units), _BLOCK):
-        cosines = units[start : start + _BLOCK] @ pool.T
+        own, first = slice(start, start + _BLOCK), start * mutual
+        cosines = units[own] @ pool[first:].T
         if groups:
-            cosines.masked_fill_(groups[0][start : start + _BLOCK, None] == groups[1], -2)
-        best = cosines.topk(min(k, len(pool)))
-        for values, indices in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-            found.append([(value, index) for value, index in zip(values, indices, strict=True) if value > -2])
-    return found
+            cosines.masked_fill_(groups[0][own, None] == groups[1][first:], -2)
+        keep(own, cosines, first)
+        if mutual:  # Each pair is compared once, for both.
+            keep(slice(own.stop, None), cosines[:, _BLOCK:].T, start)
+    rows = zip(best.tolist(), places.tolist(), strict=True)
+    return [[(value, index) for value, index in zip(*row, strict=True) if value > -2] for row in rows]
