@@ -4,6 +4,7 @@ from functools import cache
 
 import pytest
 import torch
+from huggingface_hub import constants as hub
 from hypothesis import settings
 
 from plantlit.machine import cores
@@ -11,6 +12,9 @@ from tests.support import REPOSITORY, cli, scenes, small
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # And albumentations.
+# Some mirrors of the hub ask for a timeout of decades, which overflows in httpcore2 2.19 on each new connection.
+hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 86_400)
+os.environ["HF_HUB_ETAG_TIMEOUT"] = str(hub.HF_HUB_ETAG_TIMEOUT)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=80, database=None)
 settings.load_profile("seeded")
 
