@@ -68,12 +68,12 @@ def ablation(given: argparse.Namespace) -> Variants:
 
 def cnn_xgboost(given: argparse.Namespace) -> Variants:
     config = ["--config", CONFIGS / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
-    yield "convnext", [*config, "--model.backbone", "convnext_tiny.fb_in22k"]
+    yield "convnext", config
     yield "resnet50", [*config, "--model.backbone", RESNET]
     yield "mobilenetv2", [*config, "--model.backbone", MOBILENET]
     yield "mobilenetv2-no-weights", [*config, "--model.backbone", MOBILENET, "--model.class_weights", "false"]
     yield "mobilenetv2-no-augmentation", [*config, "--model.backbone", MOBILENET, "--data.augmentation", "[]"]
-    yield "own-cnn", config
+    yield "own-cnn", ["--config", CONFIGS / "as_published" / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
 
 
 def comparisons(given: argparse.Namespace) -> Variants:

@@ -1,5 +1,5 @@
 # CNN-XGBoost (Jiangsu Agricultural Sciences 2024). The paper splits 4:1; validation is cut from the 4.
-# On a few thousand photos a pretrained backbone does better: add --model.backbone convnext_tiny.fb_in22k.
+# A pretrained backbone takes the place of the paper's blocks, which as_published/ keeps.
 seed_everything: 0
 data:
   class_path: cotton_disease
@@ -10,4 +10,5 @@ data:
 model:
   class_path: cnn_xgboost
   init_args:
+    backbone: convnext_tiny.fb_in22k
     class_weights: true

@@ -32,6 +32,8 @@ METHODS = {
         5,
     ],
     "cnn_xgboost": [
+        "--model.backbone",
+        "null",
         "--model.widths",
         "[8,16]",
         "--model.hidden",

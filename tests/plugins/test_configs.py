@@ -3,7 +3,7 @@ import yaml
 
 import plantlit
 from plantlit import registry
-from tests.support import METHODS, REPOSITORY, SMALL, cli, metrics, rows, scenes
+from tests.support import METHODS, REPOSITORY, SMALL, TINY, cli, metrics, rows, scenes
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,10 @@ def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tm
     longer = ["--trainer.max_epochs", 30, "--data.image_size", 96] if method == "xeffda" else []
     if method == "xeffda":  # At the config's own rate.
         longer += ["--model.learning_rate", yaml.safe_load(config.read_bytes())["model"]["init_args"]["learning_rate"]]
-    cli("fit", "--config", config, "--data.root", root, *SMALL, *METHODS[method], *longer, "--out", "run")
+    smaller = METHODS[method]
+    if method == "cnn_xgboost" and config.parent.name == "configs":  # On a backbone, at its own rate and epochs.
+        smaller = ["--model.backbone", TINY, "--data.batch_size", 4]
+    cli("fit", "--config", config, "--data.root", root, *SMALL, *smaller, *longer, "--out", "run")
     found, expected = metrics(tmp_path / "run"), rows("run/predictions.csv")
     assert found["test"]["accuracy"] > 0.9
     assert found["recipe"]["split"] == "grouped"

@@ -84,6 +84,7 @@ def test_a_methods_help_comes_from_its_docstring(capsys):
         (["--data.labels", "absent.csv"], "absent.csv doesn't exist"),
         (["--model", "small_cnn", "--model.dropout", 3], "dropout probability"),
         (["--model", "finetune", "--model.learning_rate", -1], "above 0"),
+        (["--model", "cnn_xgboost", "--model.widths", "[8,16]"], "add --model.backbone null"),
         (["--data.batch_size", 1], "at least 2"),
         (["--folds", 1], "at least 2"),
         (["--max_error", 5], "between 0 and 1"),

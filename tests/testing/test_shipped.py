@@ -7,6 +7,7 @@ from tests.support import TINY
 SMALL = {
     "probe": {"backbone": TINY},
     "finetune": {"backbone": TINY},
+    "cnn_xgboost": {"backbone": None},
     "xeffda": {"members": (TINY,), "views": 2},
     "adaptive_fusion": {"backbone": TINY, "widths": (8, 8)},
 }

@@ -66,7 +66,7 @@ def test_class_weights_are_inverse_frequencies_with_a_mean_of_one(tmp_path):
     scenes(tmp_path / "set" / "train", ["a"], 6)
     scenes(tmp_path / "set" / "train", ["b"], 2, seed=1)
     scenes(tmp_path / "set" / "val", ["a", "b"], 1, seed=2)
-    method = CnnXgboost().build(DataModule(tmp_path / "set", test_share=0, likeness_backbone=None))
+    method = CnnXgboost(None).build(DataModule(tmp_path / "set", test_share=0, likeness_backbone=None))
     assert method.weights_of(torch.tensor([0, 1])).tolist() == pytest.approx([8 / 12, 8 / 4])
     loss = method.cross_entropy(torch.tensor([[0.5, 0.5], [0.75, 0.25]]).log(), torch.tensor([0, 1]))
     assert float(loss) == pytest.approx((2 / 3 * math.log(2) + 2 * math.log(4)) / 2)

@@ -3,7 +3,7 @@
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
-from plantlit import Input, Method, Network, Range, Space
+from plantlit import DEFAULT_BACKBONE, Input, Method, Network, PlantlitError, Range, Space
 from plantlit_plugins.methods.cnn_xgboost.network import CnnXgboostNetwork
 
 _AUGMENTATION = (
@@ -13,6 +13,7 @@ _AUGMENTATION = (
     {"name": "Sharpen", "p": 0.15},
     {"name": "ToGray", "p": 0.05},
 )
+_WIDTHS = (16, 32, 64, 128, 256)
 
 
 class CnnXgboost(Method):
@@ -25,9 +26,9 @@ class CnnXgboost(Method):
 
     def __init__(
         self,
-        backbone: str | None = None,
+        backbone: str | None = DEFAULT_BACKBONE,
         pretrained: bool = True,
-        widths: tuple[int, ...] = (16, 32, 64, 128, 256),
+        widths: tuple[int, ...] = _WIDTHS,
         hidden: int = 256,
         dropout: float = 0.2,
         class_weights: bool = True,
@@ -36,7 +37,7 @@ class CnnXgboost(Method):
         """A CNN trained with class weights, whose score is added to that of XGBoost on its last hidden layer.
 
         Args:
-            backbone: A timm name to take the place of the paper's own blocks.
+            backbone: A timm name, or null for the paper's own blocks.
             pretrained: Whether that backbone starts from pretrained weights. It then learns ten times slower.
             widths: The channels of each of the paper's blocks.
             hidden: The width of the embedding.
@@ -45,6 +46,8 @@ class CnnXgboost(Method):
             learning_rate: At the peak of the cycle.
         """
         super().__init__(Input(augmentation=_AUGMENTATION, batch_size=16))
+        if backbone and tuple(widths) != _WIDTHS:
+            raise PlantlitError("--model.widths shapes the paper's own blocks; add --model.backbone null to use those.")
         self.backbone, self.widths, self.hidden, self.dropout = backbone, widths, hidden, dropout
         self.pretrained, self.class_weights, self.learning_rate = pretrained, class_weights, learning_rate
         self.epochs = 8 if backbone and pretrained else 40
