@@ -10,16 +10,16 @@ from tests.support import METHODS, REPOSITORY, SMALL, TINY, cli, metrics, rows, 
     "config", sorted((REPOSITORY / "configs").rglob("*_*.yaml")), ids=lambda file: f"{file.parent.name}-{file.stem}"
 )
 def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tmp_path):
-    crop, method = (yaml.safe_load(config.read_bytes())[key]["class_path"] for key in ("data", "model"))
+    saved = yaml.safe_load(config.read_bytes())
+    crop, method, own = saved["data"]["class_path"], saved["model"]["class_path"], saved["model"]["init_args"]
     classes = list(registry.find("datamodules", crop).load().crop.classes)[:3]
     root = scenes(tmp_path / "photos", classes, 20)
-    longer = ["--trainer.max_epochs", 30, "--data.image_size", 96] if method == "xeffda" else []
+    changes = list(METHODS[method])
     if method == "xeffda":  # At the config's own rate.
-        longer += ["--model.learning_rate", yaml.safe_load(config.read_bytes())["model"]["init_args"]["learning_rate"]]
-    smaller = METHODS[method]
-    if method == "cnn_xgboost" and config.parent.name == "configs":  # On a backbone, at its own rate and epochs.
-        smaller = ["--model.backbone", TINY, "--data.batch_size", 4]
-    cli("fit", "--config", config, "--data.root", root, *SMALL, *smaller, *longer, "--out", "run")
+        changes += ["--trainer.max_epochs", 30, "--data.image_size", 96, "--model.learning_rate", own["learning_rate"]]
+    if method == "cnn_xgboost" and own["backbone"]:  # At its own rate and epochs.
+        changes = ["--model.backbone", TINY, "--data.batch_size", 4]
+    cli("fit", "--config", config, "--data.root", root, *SMALL, *changes, "--out", "run")
     found, expected = metrics(tmp_path / "run"), rows("run/predictions.csv")
     assert found["test"]["accuracy"] > 0.9
     assert found["recipe"]["split"] == "grouped"
