@@ -17,6 +17,7 @@ from tabulate import tabulate
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 SPLITS = Path(__file__).parent / "splits"
+PLAIN = ["--xgboost", "false", "--watcher", "false"]
 SETS = ("sugarcane", "tomato", "cotton", "seedlings", "rice-voc", "coffee", "deepweeds", "apple-field")
 
 

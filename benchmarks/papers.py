@@ -11,13 +11,15 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from benchmarks.harness import CONFIGS, fitted, options, photos_of, plantlit, read_rows, show, with_interval
+from benchmarks.harness import CONFIGS, PLAIN, fitted, options, photos_of, plantlit, read_rows, show, with_interval
 from plantlit.files import write_csv
 
 Variants = Iterator[tuple[str, list[object]]]
 RANDOM = ["--data.split", "random"]
+TOMATO = "tomato_adaptive_fusion.yaml"
 B0, DENSENET = "efficientnet_b0.ra_in1k", "densenet201.tv_in1k"
 MOBILENET, RESNET = "mobilenetv2_100.ra_in1k", "resnet50.a1_in1k"
+COMMONEST = {"Loose_Silky-bent", "Common_Chickweed", "Scentless_Mayweed"}
 COMPARED = {
     "cnn_xgboost": ["alexnet", MOBILENET, RESNET, "resnet101.a1_in1k", "vgg16.tv_in1k", "vgg19.tv_in1k"],
     "adaptive_fusion": [
@@ -33,8 +35,7 @@ COMPARED = {
 
 def xeffda(given: argparse.Namespace) -> Variants:
     """Single members are scored within the ensemble's run, where each trains as if it were alone."""
-    plain = ["--xgboost", "false", "--watcher", "false"]
-    config, photos = ["--config", CONFIGS / "sugarcane_xeffda.yaml", *plain], ["--data.root", given.data / "sugarcane"]
+    config, photos = ["--config", CONFIGS / "sugarcane_xeffda.yaml", *PLAIN], ["--data.root", given.data / "sugarcane"]
     for seed in range(3):
         yield f"random-{seed}", [*config, *photos, *RANDOM, "--seed_everything", seed]
     yield "fixed-split", config + photos_of(given, "sugarcane")
@@ -47,19 +48,20 @@ def xeffda(given: argparse.Namespace) -> Variants:
     }
     for name, change in changes.items():
         yield name, [*config, *photos, *RANDOM, *change]
-    published = ["--config", CONFIGS / "as_published" / "sugarcane_xeffda.yaml", *plain, *photos, *RANDOM]
+    published = ["--config", CONFIGS / "as_published" / "sugarcane_xeffda.yaml", *PLAIN, *photos, *RANDOM]
     yield "as-published", [*published, "--model.members", json.dumps([B0, given.xception, DENSENET])]
 
 
 def adaptive_fusion(given: argparse.Namespace) -> Variants:
-    config = ["--config", CONFIGS / "tomato_adaptive_fusion.yaml", "--xgboost", "false"]
-    yield "random", [*config, "--data.root", given.data / "tomato", *RANDOM]
+    config, photos = ["--config", CONFIGS / TOMATO, *PLAIN], ["--data.root", given.data / "tomato", *RANDOM]
+    yield "random", config + photos
     yield "by-leaf", config + photos_of(given, "tomato")
+    yield "as-published", ["--config", CONFIGS / "as_published" / TOMATO, *PLAIN, *photos]
 
 
 def ablation(given: argparse.Namespace) -> Variants:
     """The tomato paper's four steps, on a subset of the split by leaf."""
-    config = ["--config", CONFIGS / "tomato_adaptive_fusion.yaml", "--xgboost", "false"]
+    config = ["--config", CONFIGS / TOMATO, *PLAIN]
     photos = ["--data.root", given.data / "tomato", "--data.labels", _subset(given)]
     switches = ("augment", "enhancement", "fusion")
     for step, name in enumerate(("resnet50", *switches)):
@@ -74,6 +76,17 @@ def cnn_xgboost(given: argparse.Namespace) -> Variants:
     yield "mobilenetv2-no-weights", [*config, "--model.backbone", MOBILENET, "--model.class_weights", "false"]
     yield "mobilenetv2-no-augmentation", [*config, "--model.backbone", MOBILENET, "--data.augmentation", "[]"]
     yield "own-cnn", ["--config", CONFIGS / "as_published" / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
+
+
+def small_cnn(given: argparse.Namespace) -> Variants:
+    """The three commonest species stand in for the paper's three classes."""
+    photos = ["--data", "photos", *photos_of(given, "seedlings"), *PLAIN]
+    species = [folder.name for folder in (given.data / "seedlings" / "train").iterdir()]
+    three = ["--data.label_map", json.dumps(dict.fromkeys(sorted(set(species) - COMMONEST)))]
+    for prefix, folder in (("", CONFIGS), ("as-published-", CONFIGS / "as_published")):
+        config = ["--config", folder / "cotton_boll_small_cnn.yaml", *photos]
+        yield f"{prefix}twelve", config
+        yield f"{prefix}three", config + three
 
 
 def comparisons(given: argparse.Namespace) -> Variants:
@@ -96,7 +109,7 @@ def _subset(given: argparse.Namespace) -> Path:
 
 
 def main() -> None:
-    papers = {paper.__name__: paper for paper in (xeffda, adaptive_fusion, ablation, cnn_xgboost)}
+    papers = {paper.__name__: paper for paper in (xeffda, adaptive_fusion, ablation, cnn_xgboost, small_cnn)}
     parser = options(__doc__)
     parser.add_argument("paper", choices=papers)
     parser.add_argument("--only", nargs="+", help="Run only the rows with these names.")

@@ -1,4 +1,4 @@
-"""The small CNN on seedlings, beside the same network and recipe in a plain torch script on the same split."""
+"""The small CNN as published, on seedlings and in fp32, beside a plain torch script of the same recipe and split."""
 
 import tempfile
 import time
@@ -11,9 +11,7 @@ from torch import nn
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision.transforms import v2
 
-from benchmarks.harness import CONFIGS, fitted, options, read_rows, show
-
-PAPERS_STEPS = 50 * 417
+from benchmarks.harness import CONFIGS, PLAIN, fitted, options, read_rows, show
 
 
 def plain(root: Path, split: list[dict[str, str]], epochs: int, steps: int, seed: int) -> float:
@@ -64,26 +62,23 @@ def augmented(pixels: torch.Tensor) -> torch.Tensor:
 
 def main() -> None:
     parser = options(__doc__)
-    parser.add_argument("--epochs", type=int, default=50)
-    parser.add_argument("--steps", type=int, default=417, help="Per epoch.")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--steps", type=int, default=100, help="Per epoch.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     given = parser.parse_args()
-    root, total = given.data / "seedlings", given.epochs * given.steps
-    settings = ["--config", CONFIGS / "cotton_boll_small_cnn.yaml", "--data", "photos", "--data.root", root]
-    settings += ["--trainer.max_epochs", given.epochs, "--model.steps_per_epoch", given.steps, "--xgboost", "false"]
-    given.out.mkdir(parents=True, exist_ok=True)
-    run, start = Path(tempfile.mkdtemp(prefix="small_cnn-", dir=given.out)), time.perf_counter()
-    ours = fitted(run, *settings, "--seed_everything", given.seed)["test"]["accuracy"], time.perf_counter() - start
-    start = time.perf_counter()
-    theirs = (
-        plain(root, read_rows(run / "split.csv"), given.epochs, given.steps, given.seed),
-        time.perf_counter() - start,
-    )
-    rows = (
-        (name, f"{accuracy:.1%}", f"{seconds:.0f} s", f"{seconds * PAPERS_STEPS / total / 60:.0f} min")
-        for name, (accuracy, seconds) in (("plantlit", ours), ("plain script", theirs))
-    )
-    show(("", "Test accuracy", f"{total} steps, all included", "Scaled to the paper's schedule"), rows)
+    root, config = given.data / "seedlings", CONFIGS / "as_published" / "cotton_boll_small_cnn.yaml"
+    settings = ["--config", config, "--data", "photos", "--data.root", root, "--trainer.precision", 32, *PLAIN]
+    settings += ["--trainer.max_epochs", given.epochs, "--model.steps_per_epoch", given.steps]
+    rows = []
+    for seed in given.seeds:
+        with tempfile.TemporaryDirectory() as name:
+            start = time.perf_counter()
+            ours = fitted(Path(name), *settings, "--seed_everything", seed)["test"]["accuracy"]
+            middle = time.perf_counter()
+            theirs = plain(root, read_rows(Path(name, "split.csv")), given.epochs, given.steps, seed)
+        times = (f"{seconds:.0f} s" for seconds in (middle - start, time.perf_counter() - middle))
+        rows.append((seed, f"{ours:.1%}", f"{theirs:.1%}", *times))
+    show(("Seed", "plantlit's test accuracy", "The plain script's", "plantlit's time", "The plain script's"), rows)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-# The small CNN (2023), at the seedling stage: 50 epochs of 417 steps, however many photos there are.
+# The small CNN (2023), at the seedling stage.
+# Batch norm and an annealed rate take the place of the paper's long schedule, which as_published/ keeps.
 seed_everything: 0
 data:
   class_path: cotton_seedling
@@ -9,7 +10,4 @@ data:
 model:
   class_path: small_cnn
   init_args:
-    learning_rate: 1.0e-5
-    steps_per_epoch: 417
-trainer:
-  max_epochs: 50
+    learning_rate: 1.0e-3

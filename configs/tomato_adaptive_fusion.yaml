@@ -1,4 +1,5 @@
 # Adaptive feature fusion (Yang et al. 2024). The paper splits 80:20; validation is cut from the 80.
+# It is smaller and shorter than the paper's recipe, which as_published/ keeps.
 seed_everything: 0
 data:
   class_path: tomato
@@ -9,7 +10,5 @@ data:
 model:
   class_path: adaptive_fusion
   init_args:
-    backbone: resnet50.a1_in1k
+    backbone: resnet50.tv_in1k
     learning_rate: 0.02
-trainer:
-  max_epochs: 50

@@ -8,7 +8,6 @@ from plantlit.errors import PlantlitError
 from plantlit.files import Place
 from plantlit.run import fit as fitting
 from plantlit.run import test as testing
-from plantlit.run.folder import read_config
 from plantlit.run.host import contained
 from plantlit.run.results import AuditResult, Result
 from plantlit.run.resume import check_changes
@@ -46,11 +45,13 @@ def fit(
         with inherited(run, earlier, trust_config) as saved:
             config, objects = parse_keywords(parser, [_ONE_DEVICE, *saved], _with(settings, root, out))
             job = parser.job(config, objects)
+            # Once parsed, a run's settings have the defaults of any that its method has gained since.
+            before = parser.plain(parser.parsed(saved)) if run else {}
         if run is None:
             return Result.of(fitting.fit(job, _out(config)))
         if config.out and Path(config.out).resolve() != run.resolve():
             raise PlantlitError("--resume goes on in the run's own folder; drop --out.")
-        check_changes(run, read_config(run), job.config)
+        check_changes(run, before, job.config)
         return Result.of(run if (run / "report.html").is_file() else fitting.fit(job, run, resume=True))
 
 

@@ -1,6 +1,7 @@
 """Reading what earlier releases saved. Files are never rewritten: each step lifts what was read by one format."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import torch
@@ -10,6 +11,15 @@ from plantlit.heads.kernel import Kernel
 
 FORMAT = 2
 Saved = dict[str, Any]
+_IMPLIED: dict[tuple[str, str], Saved] = {
+    ("adaptive_fusion", "model"): {"frozen_stages": 0},
+    ("adaptive_fusion", "data"): {"image_size": 256},
+    ("adaptive_fusion", "trainer"): {"max_epochs": 50},
+    ("small_cnn", "model"): {"batch_norm": False, "anneal": False},
+    ("small_cnn", "data"): {"batch_size": 50},
+    ("small_cnn", "trainer"): {"max_epochs": 50},
+    ("xeffda", "data"): {"batch_size": 32},
+}
 
 
 def migrated(saved: Saved) -> Saved:
@@ -26,6 +36,22 @@ def migrated_tensors(tensors: dict[str, Tensor], written: int, classes: int) -> 
     count, width = tensors["familiarity.references"].shape  # It measured distance alone, on every column.
     kernel = Kernel(classes).having(columns=torch.arange(width), weight=torch.zeros(count, classes))
     return kernel.state_dict(prefix="familiarity.") | tensors
+
+
+def migrated_config(config: Saved) -> Saved:
+    """A run's `config.yaml`, with what format 1 left to a method spelt out where the method now does otherwise."""
+    if "watcher" in config or "model" not in config:
+        return config
+    config = deepcopy(config)
+    method, trainer = config["model"]["class_path"], config["trainer"]
+    sections = {name: config[name].setdefault("init_args", {}) for name in ("model", "data")}
+    if trainer.get("max_steps", -1) < 0:  # A number of steps took the place of the method's epochs.
+        sections["trainer"] = trainer
+    for name, section in sections.items():
+        section |= {key: value for key, value in _IMPLIED.get((method, name), {}).items() if section.get(key) is None}
+    if method == "cnn_xgboost" and sections["model"].get("backbone"):
+        sections["model"].pop("widths", None)  # They were ignored, and are now refused.
+    return config
 
 
 def _from_1(saved: Saved) -> Saved:

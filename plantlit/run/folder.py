@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from plantlit.data.photos.cache import cache_folder
 from plantlit.errors import PlantlitError
 from plantlit.files import PARTIAL, remove, write_text
+from plantlit.inference.migrations import migrated_config
 
 _LOCK = ".lock"
 
@@ -72,6 +73,6 @@ def _receipt(config: Path) -> Path:
 
 def read_config(run: Path) -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load((run / "config.yaml").read_bytes()))
-    except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
+        return migrated_config(dict(yaml.safe_load((run / "config.yaml").read_bytes())))
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError) as error:
         raise PlantlitError(f"{run} is no run folder: it has no readable config.yaml.") from error

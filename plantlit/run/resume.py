@@ -5,19 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from plantlit.errors import PlantlitError
-from plantlit.evaluation.calibration import Caution
 from plantlit.training.checkpoints import read_checkpoint
 
 # The photos and their labels are checked against the run's record of them.
 _FINDING = ("root", "labels", "layout", "class_level", "encoding")
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
-_LATER = {"doubt": Caution.doubt, "watcher": Caution.watcher, "refit": False}
-"""The settings that a run of format 1 lacks."""
+_AFTER_TRAINING = ("xgboost", "max_error", "doubt", "watcher", "refit")
 
 
 def check_changes(run: Path, saved: Mapping[str, Any], config: Mapping[str, Any]) -> None:
     """Refuse each new setting that the rest of the run can't honour."""
-    then, now = _LATER | _flat(saved), _flat(config)
+    then, now = _flat(saved), _flat(config)
     changed = [key for key in now if now[key] != then.get(key)]
     anytime = {*(f"data.{key}" for key in (*_FINDING, "num_workers")), *(f"trainer.{key}" for key in _HARDWARE)}
     for key in (key for key in changed if key not in anytime or (run / "report.html").is_file()):
@@ -26,7 +24,7 @@ def check_changes(run: Path, saved: Mapping[str, Any], config: Mapping[str, Any]
                 f"The run {run} has finished training, so --resume can't change its {key}; start a new run with "
                 f"`plantlit fit --config {run / 'config.yaml'}` and the new settings."
             )
-        if not (key.startswith("trainer.") or key in ("xgboost", "max_error", *_LATER, "data.batch_size")):
+        if not (key.startswith("trainer.") or key in (*_AFTER_TRAINING, "data.batch_size")):
             raise PlantlitError(f"--resume can't change the run's {key}; start a new run for that.")
         if key == "trainer.max_epochs" and (last := run / "checkpoints" / "last.ckpt").is_file():
             done = read_checkpoint(last)["epoch"] + 1

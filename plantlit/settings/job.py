@@ -117,15 +117,15 @@ def inherited(resumed: Path | None, updated: Place | None, trusted: bool) -> Ite
     if not (run := resumed or updated):
         yield []
         return
-    saved, file = read_config(Path(run)), Path(run, "config.yaml")
-    with nullcontext() if trusted or written_here(file) else only_plugins():
-        yield [f"--config={file if resumed else _for_update(saved)}"]
+    saved = read_config(Path(run))
+    with nullcontext() if trusted or written_here(Path(run, "config.yaml")) else only_plugins():
+        yield [f"--config={json.dumps(saved if resumed else _for_update(saved), ensure_ascii=False)}"]
 
 
-def _for_update(saved: dict[str, Any]) -> str:
+def _for_update(saved: dict[str, Any]) -> dict[str, Any]:
     """Without the settings that say how the earlier labels were written down."""
     kept = {key: value for key, value in saved["data"].get("init_args", {}).items() if key not in _OF_THE_LABELS}
-    return json.dumps(saved | {"data": saved["data"] | {"init_args": kept}}, ensure_ascii=False)
+    return saved | {"data": saved["data"] | {"init_args": kept}}
 
 
 def _absolute(setting: Any) -> Any:

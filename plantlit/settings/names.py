@@ -44,7 +44,9 @@ def only_plugins() -> Iterator[None]:
     """Meanwhile, settings may name installed plugins and Lightning's own classes, and nothing else."""
     modules = [plugin.entry.module for kind in registry.KINDS for plugin in registry.plugins(kind)]
     before = dict(parsing_settings)  # jsonargparse has no public way back.
-    set_parsing_settings(import_path_denylist=["*"], import_path_allowlist=["lightning", *modules])
+    set_parsing_settings(
+        import_path_denylist=["*"], import_path_allowlist=["lightning", *modules], validate_subclass_spec_in_any=True
+    )
     try:
         yield
     finally:

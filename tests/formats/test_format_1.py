@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import yaml
 from safetensors.torch import load_file
 
 import plantlit
-from tests.support import METHODS, cli, metrics, rows, small
+from plantlit.settings.job import Settings, inherited
+from tests.support import METHODS, TINY, cli, metrics, rows, small
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +67,33 @@ def moved_here(old, name):
     for file in (run / "config.yaml", run / "checkpoints" / "photos.json"):
         file.write_text(file.read_text().replace(home.as_posix(), (old / "photos").as_posix()))
     return run
+
+
+def left_to_its_method(run, **arguments):
+    """The job of a run that named no size, batch or epochs."""
+    config, parser = yaml.safe_load((run / "config.yaml").read_bytes()), Settings.of("fit")
+    config["data"]["init_args"] |= {"image_size": None, "batch_size": None}
+    config["trainer"]["max_epochs"] = None
+    config["model"]["init_args"] |= arguments
+    Path("config.yaml").write_text(yaml.dump(config))
+    with inherited(Path(), None, trusted=False) as saved:
+        return parser.job(parser.parsed(saved), {})
+
+
+@pytest.mark.parametrize(
+    ("method", "recipe"),
+    [("adaptive_fusion", (256, 16, 50)), ("small_cnn", (150, 50, 50)), ("xeffda", (224, 32, 100))],
+)
+def test_a_run_keeps_the_recipe_that_its_method_had(old, method, recipe):
+    job = left_to_its_method(old / method)
+    job.data.serve(job.method.input)
+    epochs = job.trainer["max_epochs"] or job.method.epochs_for(1000)
+    assert (job.data.input.geometry.size, job.data.input.batch_size, epochs) == recipe
+    assert not any(getattr(job.method, name, None) for name in ("frozen_stages", "batch_norm", "anneal"))
+
+
+def test_widths_that_a_backbone_ignored_are_not_refused(old):
+    assert left_to_its_method(old / "cnn_xgboost", backbone=TINY).method.backbone == TINY
 
 
 def test_a_run_can_be_updated_and_surveys_by_plain_counts(old):

@@ -10,13 +10,14 @@ from torch.nn import functional
 
 from plantlit import DataModule
 from plantlit.inference.saved import load_model
+from plantlit.settings.job import Settings
 from plantlit_plugins.methods.adaptive_fusion.module import AdaptiveFusion
 from plantlit_plugins.methods.adaptive_fusion.network import Enhancement, fuse, top_k_pool
 from plantlit_plugins.methods.small_cnn.module import SmallCnn
 from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 from plantlit_plugins.methods.xeffda.module import XEffDa
 from plantlit_plugins.methods.xeffda.network import Top, penalty, vote_weights
-from tests.support import TINY, cli, metrics, small
+from tests.support import REPOSITORY, TINY, cli, metrics, small
 
 
 @pytest.fixture(autouse=True)
@@ -94,11 +95,38 @@ def test_the_small_cnn_is_the_papers():
     assert SmallCnnNetwork(3, depth=6)(pixels).shape == (2, 3)
 
 
-def test_the_small_cnns_recipe(photos):
-    method = SmallCnn().build(DataModule(photos, likeness_backbone=None))
+def published(name, photos):
+    parser = Settings.of("fit")
+    config = REPOSITORY / "configs" / "as_published" / f"{name}.yaml"
+    job = parser.job(parser.parsed([f"--config={config}", "--data=photos", f"--data.root={photos}"]), {})
+    job.data.serve(job.method.input)
+    return job.method, job.data.input, job.trainer["max_epochs"]
+
+
+@pytest.mark.parametrize(("stage", "rate"), [("seedling", 1e-5), ("boll", 5e-5)])
+def test_the_small_cnns_published_recipe(stage, rate, photos):
+    method, fed, epochs = published(f"cotton_{stage}_small_cnn", photos)
+    method.network = method.build_network(3, fed.geometry.size)
     (group,) = method.configure_optimizers().param_groups
-    assert (method.epochs * method.input.steps_per_epoch, method.input.batch_size) == (20_850, 50)
-    assert (group["alpha"], group["eps"]) == (0.9, 1e-7)
+    assert sum(weight.numel() for weight in group["params"]) == 1_044_163
+    assert (epochs * fed.steps_per_epoch, fed.batch_size, method.dropout) == (20_850, 50, 0.5)
+    assert (group["lr"], group["alpha"], group["eps"]) == (rate, 0.9, 1e-7)
+
+
+def test_fusion_trains_its_first_stages_only_as_published_or_from_random_weights(photos):
+    def learning(method):
+        body = method.build_network(3, 64).backbone.body
+        return [any(weight.requires_grad for weight in getattr(body, f"layer{n}").parameters()) for n in (1, 2, 3, 4)]
+
+    method, fed, epochs = published("tomato_adaptive_fusion", photos)
+    assert (fed.geometry.size, epochs) == (256, 50)
+    assert learning(method) == learning(AdaptiveFusion(TINY, pretrained=False)) == [True] * 4
+    assert learning(AdaptiveFusion(TINY)) == [False, False, True, True]
+
+
+@pytest.mark.parametrize(("method", "epochs"), [(SmallCnn, [200, 75, 40]), (AdaptiveFusion, [50, 50, 5])])
+def test_a_small_set_gets_more_epochs_up_to_a_limit(method, epochs):
+    assert [method().epochs_for(steps) for steps in (2, 20, 800)] == epochs
 
 
 def test_enhancement_with_bands_that_do_not_divide_the_height():

@@ -13,6 +13,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 from safetensors.torch import load_file
 
+import plantlit
 from plantlit import DataModule, PlantlitError
 from plantlit.training.checkpoints import LastCheckpoint
 from plantlit_plugins.methods.small_cnn.module import SmallCnn
@@ -120,6 +121,18 @@ def test_resuming_refuses_changed_photos_classes_or_settings(photos, tmp_path):
             cli("fit", "--resume", "run")
 
 
+def test_a_run_resumes_after_its_method_has_gained_an_argument(photos, run_of, tmp_path):
+    crashed(photos)
+    config = tmp_path / "run" / "config.yaml"
+    saved = yaml.safe_load(config.read_bytes())
+    del saved["model"]["init_args"]["depth"]
+    config.write_text(yaml.dump(saved))
+    with pytest.raises(PlantlitError, match="can't change the run's model"):
+        plantlit.fit(resume="run", trust_config=True, depth=3)
+    plantlit.fit(resume="run", trust_config=True)
+    assert_same_model("run", run_of("small_cnn"))
+
+
 def test_new_settings_are_recorded_and_a_finished_run_takes_none(photos, tmp_path, capsys):
     crashed(photos, "finetune")
     cli("fit", "--resume", "run", "--trainer.max_epochs", 3)
@@ -170,7 +183,7 @@ def test_someone_elses_settings_cannot_run_code(crafted, run_of, tmp_path, monke
     config = shutil.copytree(run_of("probe"), tmp_path / "run") / "config.yaml"
     config.write_text(yaml.dump(yaml.safe_load(config.read_bytes()) | crafted))
     (tmp_path / "run" / "payload.py").write_text("import os; os.mkdir('ran')")
-    with pytest.raises(PlantlitError):
+    with pytest.raises(PlantlitError, match=r"would run run\.payload"):
         cli("fit", "--resume", "run")
     assert not (tmp_path / "ran").exists()
 

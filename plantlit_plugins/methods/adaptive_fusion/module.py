@@ -1,4 +1,6 @@
-"""The paper's recipe for adaptive feature fusion."""
+"""Training adaptive feature fusion."""
+
+import math
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
@@ -7,6 +9,8 @@ from torch import Tensor
 from plantlit import Geometry, Input, Method, Network, Range, Space
 from plantlit_plugins.methods.adaptive_fusion.network import AdaptiveFusionNetwork
 
+_SIZE = 146  # For a crop of 128.
+_LEAST_EPOCHS, _LEAST_STEPS = 5, 3000
 _MIRRORED_EDGE = 4  # OpenCV's BORDER_REFLECT_101
 _AUGMENTATION = (
     {"name": "HorizontalFlip"},
@@ -27,7 +31,7 @@ class AdaptiveFusion(Method):
 
     def __init__(
         self,
-        backbone: str = "resnet50.a1_in1k",
+        backbone: str = "resnet50.tv_in1k",
         pretrained: bool = True,
         augment: bool = True,
         enhancement: bool = True,
@@ -38,8 +42,9 @@ class AdaptiveFusion(Method):
         mu: float = 1.0,
         k: int = 5,
         alpha: float = 1.0,
-        widths: tuple[int, int] = (512, 1024),
+        widths: tuple[int, int] = (128, 256),
         learning_rate: float = 0.02,
+        frozen_stages: int = 2,
     ) -> None:
         """Enhances a CNN's last three stages, fuses them, and classifies from each and from all.
 
@@ -57,13 +62,21 @@ class AdaptiveFusion(Method):
             alpha: The weight of the joined classifier's loss.
             widths: The channels after each stage's 1x1 convolution and after its 3x3.
             learning_rate: For new layers. Pretrained ones get a tenth.
+            frozen_stages: How many of a pretrained backbone's first stages keep their weights.
         """
-        super().__init__(Input(Geometry(256), _AUGMENTATION if augment else (), batch_size=16, oversample=augment))
+        super().__init__(Input(Geometry(_SIZE), _AUGMENTATION if augment else (), batch_size=16, oversample=augment))
         self.pretrained, self.alpha, self.learning_rate = pretrained, alpha, learning_rate
         self._shape = (backbone, enhancement, fusion, bands, omega, beta, mu, k, widths)
+        self.frozen_stages = frozen_stages if pretrained else 0
 
     def build_network(self, classes: int, size: int) -> Network:
-        return AdaptiveFusionNetwork(classes, size, *self._shape)
+        network = AdaptiveFusionNetwork(classes, size, *self._shape)
+        network.backbone.freeze_stages(self.frozen_stages, maps_only=not network.plain)
+        return network
+
+    def epochs_for(self, steps: int) -> int:
+        needed = max(_LEAST_EPOCHS, math.ceil(_LEAST_STEPS / steps))
+        return min(self.epochs, needed) if self.pretrained else self.epochs
 
     def loss(self, inputs: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Eq. 10 to 12."""

@@ -64,7 +64,6 @@ class AdaptiveFusionNetwork(Network):
         self.crop, self.mu, self.k = round(size * self.visible), mu, k
         self.plain = not (enhancement or fusion)
         self.backbone = Backbone(backbone, self.crop, "pooled")
-        self.backbone.freeze_stages(0, maps_only=not self.plain)
         if self.plain:
             self.classifiers = nn.ModuleList([nn.Linear(self.backbone.width, classes)])
             return

@@ -1,4 +1,6 @@
-"""The paper's recipe for the small CNN."""
+"""Training the small CNN."""
+
+import math
 
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
@@ -6,9 +8,11 @@ from plantlit import Geometry, Input, Method, Network, Range, Space
 from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
 from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 
+_LEAST_STEPS, _MOST_EPOCHS = 1500, 200
+
 
 class SmallCnn(Method):
-    epochs = 50
+    epochs = 40
     description = (
         "A small convolutional network with two dense layers was trained (Cotton image classification in southern "
         "Xinjiang with a small convolutional network, 2023, article 2096-9902(2023)08-0017-07)."
@@ -17,10 +21,12 @@ class SmallCnn(Method):
     def __init__(
         self,
         depth: int = 4,
-        dropout: float = 0.5,
-        learning_rate: float = 5e-5,
-        steps_per_epoch: int | None = 417,
+        dropout: float = 0.2,
+        learning_rate: float = 1e-3,
+        steps_per_epoch: int | None = None,
         centre: float | None = 2400 / 2448,
+        batch_norm: bool = True,
+        anneal: bool = True,
     ) -> None:
         """A CNN of a million parameters, trained from random weights.
 
@@ -28,19 +34,24 @@ class SmallCnn(Method):
             depth: The number of convolution blocks. Past five, they are padded.
             dropout: Before the dense layers.
             learning_rate: Of RMSprop.
-            steps_per_epoch: The paper's 417, however many photos there are; null for one pass over them.
+            steps_per_epoch: However many photos there are, as the paper's 417. By default, one pass over them.
             centre: Keep a central square of this share of the short side; null for the whole frame.
+            batch_norm: Normalise after each pooling.
+            anneal: Raise the learning rate over the first tenth of the fit, and then lower it to nothing.
         """
-        super().__init__(
-            Input(Geometry(150, centre), generator_augmentation(), batch_size=50, steps_per_epoch=steps_per_epoch)
-        )
+        super().__init__(Input(Geometry(150, centre), generator_augmentation(), steps_per_epoch=steps_per_epoch))
         self.depth, self.dropout, self.learning_rate = depth, dropout, learning_rate
+        self.batch_norm, self.anneal = batch_norm, anneal
 
     def build_network(self, classes: int, size: int) -> Network:
-        return SmallCnnNetwork(classes, size, self.depth, self.dropout)
+        return SmallCnnNetwork(classes, size, self.depth, self.dropout, self.batch_norm)
+
+    def epochs_for(self, steps: int) -> int:
+        return max(self.epochs, min(_MOST_EPOCHS, math.ceil(_LEAST_STEPS / steps)))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return rmsprop([{"params": self.trainable_parameters(), "lr": self.learning_rate}])
+        optimizer = rmsprop([{"params": self.trainable_parameters(), "lr": self.learning_rate}])
+        return self.cosine_schedule(optimizer, warm_up=0.1) if self.anneal else optimizer
 
     def search_space(self) -> Space:
-        return {"learning_rate": Range(1e-5, 1e-3, log=True), "dropout": Range(0.2, 0.7)}
+        return {"learning_rate": Range(1e-5, 5e-3, log=True), "dropout": Range(0.0, 0.7)}

@@ -8,14 +8,17 @@ _MOST_UNPADDED = 5
 
 
 class SmallCnnNetwork(Network):
-    def __init__(self, classes: int, size: int = 150, depth: int = 4, dropout: float = 0.5) -> None:
+    def __init__(
+        self, classes: int, size: int = 150, depth: int = 4, dropout: float = 0.5, batch_norm: bool = False
+    ) -> None:
         super().__init__()
         layers: list[nn.Module] = []
         padding, width, side = int(depth > _MOST_UNPADDED), 3, size
         for block in range(depth):
             wider = min(32 << block, 128)
             # Pooling before ReLU gives the same result as after it, for a quarter of the work.
-            layers += [nn.Conv2d(width, wider, 3, padding=padding), nn.MaxPool2d(2), nn.ReLU()]
+            layers += [nn.Conv2d(width, wider, 3, padding=padding), nn.MaxPool2d(2)]
+            layers += [nn.BatchNorm2d(wider), nn.ReLU()] if batch_norm else [nn.ReLU()]
             width, side = wider, (side - 2 + 2 * padding) // 2
         if side < 1:
             raise PlantlitError(
