@@ -5,7 +5,7 @@ Arguments that aren't listed here go to every `plantlit fit`, as in --data.image
 
 import random
 
-from benchmarks.harness import fitted, options, read_rows, settings_of, show, write_labels
+from benchmarks.harness import PLAIN, fitted, options, read_rows, settings_of, show, write_labels
 
 BACKBONES = (
     "resnet18.a1_in1k",
@@ -32,7 +32,7 @@ def main() -> None:
     sizes = {"train": given.photos, "val": given.photos // 3, "test": None}
     few = [row for split, size in sizes.items() for row in [row for row in rows if row[2] == split][:size]]
     data = ["--data.root", settings["root"], "--data.labels", write_labels(folder / "photos.csv", few), *extra]
-    data += ["--data.split", "random", "--xgboost", "false", "--watcher", "false"]
+    data += ["--data.split", "random", *PLAIN]
 
     def accuracy(backbone: str, recipe: str) -> str:
         test = fitted(folder / f"{backbone}-{recipe}", *data, *RECIPES[recipe], "--model.backbone", backbone)["test"]

@@ -45,6 +45,9 @@ class Method(Judged):
     """For the report's paragraph on methods: what the network and its head are, and where that is published."""
     epochs: int = 10
     """Used unless the trainer sets `max_epochs`. With 0, `initialise` does all the fitting, and no step is taken."""
+    least_steps: int = 0
+    most_epochs: int = 0
+    """A small set gets more than `epochs`, up to this many, until it has had `least_steps`."""
     learning_rate: float = 1e-3
     patience: int | None = None
     """Stop after this many epochs with no gain on validation."""
@@ -87,7 +90,7 @@ class Method(Judged):
 
     def epochs_for(self, steps: int) -> int:
         """How long a fit trains unless told, where an epoch has so many steps."""
-        return self.epochs
+        return max(self.epochs, min(self.most_epochs, math.ceil(self.least_steps / steps)))
 
     def initialise(self, data: DataModule) -> None:
         """Called once the network is built, before training."""

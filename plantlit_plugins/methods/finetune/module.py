@@ -1,6 +1,5 @@
 """The recipe for fine-tuning."""
 
-import math
 from statistics import median
 from typing import Self
 
@@ -19,7 +18,6 @@ _AUGMENTATION = (
 )
 _HEAD_FASTER = 10
 _USUAL_RATE, _RATE_PER_WEIGHT = 2e-4, 3e-3
-_LEAST_STEPS, _MOST_EPOCHS = 144, 36
 
 
 class Finetune(Method):
@@ -29,6 +27,7 @@ class Finetune(Method):
         "cosine schedule. Where no learning rate is given, it followed from the size of the pretrained weights."
     )
     any_task = True
+    least_steps, most_epochs = 144, 36
 
     def __init__(
         self,
@@ -66,9 +65,6 @@ class Finetune(Method):
         network = FinetuneNetwork(classes, self.backbone, size)
         network.backbone.freeze_stages(self.frozen_stages if self.pretrained else 0)
         return network
-
-    def epochs_for(self, steps: int) -> int:
-        return max(self.epochs, min(_MOST_EPOCHS, math.ceil(_LEAST_STEPS / steps)))
 
     def initialise(self, data: DataModule) -> None:
         self.train()

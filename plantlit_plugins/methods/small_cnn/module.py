@@ -1,18 +1,14 @@
 """Training the small CNN."""
 
-import math
-
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 
 from plantlit import Geometry, Input, Method, Network, Range, Space
 from plantlit_plugins.methods.keras import generator_augmentation, rmsprop
 from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 
-_LEAST_STEPS, _MOST_EPOCHS = 1500, 200
-
 
 class SmallCnn(Method):
-    epochs = 40
+    epochs, least_steps, most_epochs = 40, 1500, 200
     description = (
         "A small convolutional network with two dense layers was trained (Cotton image classification in southern "
         "Xinjiang with a small convolutional network, 2023, article 2096-9902(2023)08-0017-07)."
@@ -45,9 +41,6 @@ class SmallCnn(Method):
 
     def build_network(self, classes: int, size: int) -> Network:
         return SmallCnnNetwork(classes, size, self.depth, self.dropout, self.batch_norm)
-
-    def epochs_for(self, steps: int) -> int:
-        return max(self.epochs, min(_MOST_EPOCHS, math.ceil(_LEAST_STEPS / steps)))
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = rmsprop([{"params": self.trainable_parameters(), "lr": self.learning_rate}])
