@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from plantlit.tasks.task import Array
 
 Z95 = 1.959964
-_RESAMPLES = 1000
+_RESAMPLES, _AT_ONCE = 1000, 100
 
 
 def wilson(share: float, total: float) -> tuple[float, float]:
@@ -38,14 +38,18 @@ def share_interval(values: Array, groups: ArrayLike) -> tuple[float, float]:
     return wilson(share, float(worth))
 
 
-def bootstrap(tallies: Array, groups: ArrayLike, statistic: Callable[[Array], float]) -> tuple[float, float] | None:
-    """Over groups, for a statistic of the sum of the photos' tallies. None if there is only one group."""
+def bootstrap(tallies: Array, groups: ArrayLike, statistic: Callable[[Array], Array]) -> tuple[float, float] | None:
+    """Over groups, for a statistic of the sum of the photos' tallies. None if there is only one group.
+
+    The statistic gets many sums at once, along a last axis.
+    """
     names, group = np.unique(groups, return_inverse=True)
-    if len(names) == 1:
+    if (count := len(names)) == 1:
         return None
-    sums, random = np.zeros((len(names), *tallies.shape[1:])), np.random.default_rng(0)
+    sums, random, found = np.zeros((count, *tallies.shape[1:])), np.random.default_rng(0), []
     np.add.at(sums, group, tallies)
-    draws = (np.bincount(random.integers(len(names), size=len(names)), minlength=len(names)) for _ in range(_RESAMPLES))
-    flat = sums.reshape(len(names), -1)
-    low, high = np.percentile([statistic((draw @ flat).reshape(sums.shape[1:])) for draw in draws], [2.5, 97.5])
+    for _ in range(_RESAMPLES // _AT_ONCE):
+        draws = [np.bincount(drawn, minlength=count) for drawn in random.integers(count, size=(_AT_ONCE, count))]
+        found.append(statistic(np.tensordot(sums, np.array(draws, float), (0, 1))))
+    low, high = np.percentile(found, [2.5, 97.5])
     return float(low), float(high)

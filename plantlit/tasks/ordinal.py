@@ -74,8 +74,8 @@ class Ordinal(Questions):
         sums, some = self._tallies(true, predicted).sum(0), len(true) > 0
         return confusion_scores(self.classes, true, predicted) | {
             "within_one": float((abs(true - predicted) <= 1).mean()) if some else None,
-            "mean_absolute_error": _mean_error(sums) if some else None,
-            "quadratic_kappa": _kappa(sums) if some and _by_chance(sums) else None,
+            "mean_absolute_error": float(_mean_error(sums)) if some else None,
+            "quadratic_kappa": float(_kappa(sums)) if some and _by_chance(sums) else None,
         }
 
     def assessed(self, true: Array, predicted: Array, probabilities: Array, groups: Array) -> Scores:
@@ -90,7 +90,8 @@ class Ordinal(Questions):
         found["mean_absolute_error_interval"], found["quadratic_kappa_interval"] = (low, max(high, least)), None
         if (kappa := found["quadratic_kappa"]) is not None:
             low, high = bootstrap(tallies, groups, _kappa) or (-1.0, 1.0)
-            found["quadratic_kappa_interval"] = max(-1.0, min(low, kappa - doubt / _by_chance(tallies.sum(0)))), high
+            low = min(low, kappa - doubt / float(_by_chance(tallies.sum(0))))
+            found["quadratic_kappa_interval"] = max(-1.0, low), high
         return found
 
     def _tallies(self, true: Array, predicted: Array) -> Array:
@@ -98,14 +99,15 @@ class Ordinal(Questions):
         return np.stack([np.ones(len(true)), error, gap**2, true**2 + predicted**2, true, predicted], 1)
 
 
-def _mean_error(sums: Array) -> float:
-    return float(sums[1] / sums[0])
+def _mean_error(sums: Array) -> Array:
+    return np.asarray(sums[1] / sums[0])
 
 
-def _by_chance(sums: Array) -> float:
+def _by_chance(sums: Array) -> Array:
     """The mean squared gap, in places, if the answers were shuffled."""
-    return max(0.0, round(float(sums[3] / sums[0] - 2 * sums[4] * sums[5] / sums[0] ** 2), 12))
+    return np.asarray(np.maximum(0.0, np.round(sums[3] / sums[0] - 2 * sums[4] * sums[5] / sums[0] ** 2, 12)))
 
 
-def _kappa(sums: Array) -> float:
-    return float(1 - sums[2] / sums[0] / chance) if (chance := _by_chance(sums)) else 0.0
+def _kappa(sums: Array) -> Array:
+    chance = _by_chance(sums)
+    return np.asarray(1 - np.divide(sums[2] / sums[0], chance, out=np.ones_like(chance), where=chance > 0))

@@ -23,7 +23,7 @@ def class_scores(classes: Sequence[str], has: Array, said: Array) -> Scores:
     return {
         "n": len(has),
         "accuracy": float((has == said).all(1).mean()) if len(has) else None,
-        "macro_f1": _macro_f1(hits, support, claimed) if len(has) else None,
+        "macro_f1": float(_macro_f1(hits, support, claimed)) if len(has) else None,
         "per_class": per_class,
     }
 
@@ -37,7 +37,8 @@ def with_intervals(classes: Sequence[str], has: Array, said: Array, groups: Arra
     for at, row in enumerate(found["per_class"].values()):
         _add_intervals(row, has[:, at], said[:, at], groups, None if shares is None else shares[:, at])
     right, tallies = (has == said).all(1), _tallies(has, said)
-    point, accuracy, (least, most) = _macro_f1(*tallies.sum(0)), float(right.mean()), share_interval(right, groups)
+    point, accuracy = float(_macro_f1(*tallies.sum(0))), float(right.mean())
+    least, most = share_interval(right, groups)
     low, high = bootstrap(tallies, groups, lambda sums: _macro_f1(*sums)) or (0.0, 1.0)
     return found | {
         "accuracy_interval": (least, most),
@@ -72,10 +73,9 @@ def _tallies(has: Array, said: Array) -> Array:
     return np.stack([has & said, has, said], 1)
 
 
-def _macro_f1(hits: Array, support: Array, claimed: Array) -> float:
+def _macro_f1(hits: Array, support: Array, claimed: Array) -> Array:
     """Over the classes that have photos: one with none can't be scored, even if it is claimed."""
-    scored = support > 0
-    return float((2 * hits[scored] / (support + claimed)[scored]).sum() / max(1, scored.sum()))
+    return np.asarray((2 * hits / np.maximum(support + claimed, 1)).sum(0) / np.maximum((support > 0).sum(0), 1))
 
 
 def confusion_scores(
