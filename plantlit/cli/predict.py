@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
     check_outputs([config.out], (".csv", ".txt"), config.overwrite)
     if config.summary:
         from plantlit.pages.survey import ENDINGS, write_survey  # These are slow to import.
-        from plantlit.run.survey import read_checked, surveyed
+        from plantlit.run.survey import Surveyor, read_checked
 
         check_outputs([config.out, config.summary], ENDINGS, config.overwrite)
         if config.checked and Path(config.checked).resolve() in {
@@ -46,9 +46,11 @@ def main(arguments: list[str]) -> None:
         }:
             raise PlantlitError(f"{config.checked} holds the checked labels; write to another file.")
         truth = read_checked(config.run, model.card, config.photos, Path(config.checked)) if config.checked else {}
+        surveyor = Surveyor(model.card)
 
     with _device(hardware(config)) as device:
-        stream = Predictor(model, device).stream(config.photos, distributed.TOGETHER, shown=True)
+        see = surveyor.see if config.summary and not distributed.rank() else None
+        stream = Predictor(model, device).stream(config.photos, distributed.TOGETHER, shown=True, onlooker=see)
         if distributed.rank():
             deque(stream, maxlen=0)
             return
@@ -78,7 +80,7 @@ def main(arguments: list[str]) -> None:
         model.card.crop.synthetic and "This model learnt from synthetic pictures: it knows no real crop.",
     ]
     if config.summary:
-        write_survey(survey := surveyed(model.card, kept, truth), Path(config.summary))
+        write_survey(survey := surveyor.surveyed(kept, truth), Path(config.summary))
         lines += survey.notes
     print(*filter(None, lines), sep="\n", file=sys.stderr)
     if statuses["unreadable"] == statuses.total():

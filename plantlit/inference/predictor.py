@@ -1,8 +1,9 @@
 """Predicting from photos."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby, tee
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 _JUDGED_AT_ONCE, _PLACED_AT_ONCE = 64, 5000
 _MANY_UNFAMILIAR = 0.1
+
+Onlooker = Callable[[str, Pixels], None]
+"""Is shown each photo that this process reads, as the model sees it, on any thread."""
 
 
 @dataclass(frozen=True)
@@ -123,10 +127,12 @@ class Predictor:
         """One prediction for each photo, in order: a file, those below a folder, bytes, a PIL image or an array."""
         return Predictions(self.stream(paths), self.model.card.task)
 
-    def stream(self, paths: Photos, workers: Workers = ALONE, shown: bool = False) -> Iterator[Prediction]:
+    def stream(
+        self, paths: Photos, workers: Workers = ALONE, shown: bool = False, onlooker: Onlooker | None = None
+    ) -> Iterator[Prediction]:
         """As `predict`, in constant memory. A status waits for its folder, or for 5,000 photos of it."""
         lots, photos = tee(in_lots(paths))
-        found: Iterable[Prediction] = workers.spread(self._predict, (photo for _, photo in photos))
+        found: Iterable[Prediction] = workers.spread(partial(self._predict, onlooker), (photo for _, photo in photos))
         pairs = zip(progress(found, "Predicting") if shown else found, lots, strict=True)
         return (
             prediction
@@ -136,15 +142,18 @@ class Predictor:
             for prediction in placed(part, folders)
         )
 
-    def _predict(self, photos: Iterable[tuple[str, Source]]) -> Iterator[Prediction]:
+    def _predict(self, onlooker: Onlooker | None, photos: Iterable[tuple[str, Source]]) -> Iterator[Prediction]:
         reasons: dict[str, str] = {}
 
         def load(photo: tuple[str, Source]) -> Pixels | None:
             try:
-                return self.model.card.features.geometry.read(photo[1])
+                pixels = self.model.card.features.geometry.read(photo[1])
             except UnreadableError as error:
                 reasons[photo[0]] = error.reason
                 return None
+            if onlooker:
+                onlooker(photo[0], pixels)
+            return pixels
 
         for batch in chunks(((name, row) for (name, _), row in self.embedder(photos, load)), _JUDGED_AT_ONCE):
             read = [(name, row) for name, row in batch if row is not None]

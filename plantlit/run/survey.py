@@ -14,7 +14,7 @@ from plantlit.data.leaks.apart import same_pictures
 from plantlit.data.leaks.copies import find_matches
 from plantlit.data.leaks.thumbnails import THUMBNAIL, thumbnail
 from plantlit.data.photos.decode import UnreadableError, header
-from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry
+from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry, Pixels
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -34,6 +34,8 @@ from plantlit.progress import progress
 from plantlit.run.terms import Terms
 from plantlit.tasks.asking import graded
 
+_GEOMETRY = Geometry(DEFAULT_METHOD_SIZE)
+
 
 def survey(
     run: Place, photos: Place | Sequence[Place], checked: Place | None = None, out: Place | None = None
@@ -49,7 +51,8 @@ def survey(
     check_outputs([os.fspath(out or "")], ENDINGS, overwrite=False)
     predictor = load(run)
     truth = read_checked(run, predictor.model.card, photos, Path(checked)) if checked else {}
-    found = surveyed(predictor.model.card, predictor.predict(photos), truth)
+    surveyor = Surveyor(predictor.model.card)
+    found = surveyor.surveyed(list(predictor.stream(photos, onlooker=surveyor.see)), truth)
     if out:
         write_survey(found, Path(out))
     return found
@@ -78,32 +81,42 @@ def read_checked(run: Place, card: Card, photos: Photos, table: Path) -> dict[st
     return {os.path.abspath(root / photo.file): photo for photo in fair}
 
 
-def surveyed(card: Card, predictions: Sequence[Prediction], checked: Mapping[str, Photo]) -> Survey:
+class Surveyor:
     """It keeps nothing in the cache, as predicting must work where there is none."""
 
-    positions = cache(_recorded_positions)
+    def __init__(self, card: Card) -> None:
+        self._card, self._positions = card, cache(_recorded_positions)
+        self._looks: dict[str, tuple[bytes, Position | None]] = {}
 
-    def look(found: Prediction) -> tuple[bytes, Position | None]:
+    def see(self, path: str, pixels: Pixels) -> None:
+        """While the model reads a photo, so that it needn't be decoded again."""
+        if self._card.features.geometry == _GEOMETRY:
+            self._look(path, pixels)
+
+    def surveyed(self, predictions: Sequence[Prediction], checked: Mapping[str, Photo]) -> Survey:
+        unseen = [found.path for found in predictions if found.path not in self._looks]
+        list(progress(threaded(self._look, unseen), "Finding copies", len(unseen)))
+        looks = [self._looks.get(found.path, (b"", None)) for found in predictions]
+        distinct = {own: at for at, own in enumerate(sorted({own for own, _ in looks if own}))}
+        thumbnails = np.frombuffer(b"".join(distinct), THUMBNAIL)
+        same = same_pictures(thumbnails, find_matches(thumbnails) if len(distinct) > 1 else [])
+        photos = [
+            Surveyed(
+                found,
+                same[distinct[own]] if own else found.path,
+                position,
+                checked.get(os.path.abspath(file_of(found.path))),
+            )
+            for found, (own, position) in zip(predictions, looks, strict=True)
+        ]
+        return survey_of(self._card, photos)
+
+    def _look(self, path: str, pixels: Pixels | None = None) -> None:
         with suppress(UnreadableError):
-            facts = header(file := file_of(found.path))
-            position = next(filter(None, (positions(folder).get(file) for folder in file.parents[:2])), facts.position)
-            return thumbnail(Geometry(DEFAULT_METHOD_SIZE).read(file), facts, "").tobytes(), position
-        return b"", None
-
-    looks = list(progress(threaded(look, predictions), "Finding copies", len(predictions)))
-    distinct = {own: at for at, own in enumerate(sorted({own for own, _ in looks if own}))}
-    thumbnails = np.frombuffer(b"".join(distinct), THUMBNAIL)
-    same = same_pictures(thumbnails, find_matches(thumbnails) if len(distinct) > 1 else [])
-    photos = [
-        Surveyed(
-            found,
-            same[distinct[own]] if own else found.path,
-            position,
-            checked.get(os.path.abspath(file_of(found.path))),
-        )
-        for found, (own, position) in zip(predictions, looks, strict=True)
-    ]
-    return survey_of(card, photos)
+            facts = header(file := file_of(path))
+            recorded = (self._positions(folder).get(file) for folder in file.parents[:2])
+            small = thumbnail(_GEOMETRY.read(file) if pixels is None else pixels, facts, "")
+            self._looks[path] = small.tobytes(), next(filter(None, recorded), facts.position)
 
 
 def _recorded_positions(folder: Path) -> dict[Path, Position]:

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from PIL import Image
 from scipy import stats
 
 import plantlit
-from plantlit import Crop, Photo, PlantlitError, Prediction, Rate
+from plantlit import Crop, Geometry, Photo, PlantlitError, Prediction, Rate
 from plantlit.evaluation.survey import Surveyed, survey_of
 from plantlit.features.record import Features
 from plantlit.files import write_csv
@@ -124,6 +125,19 @@ def test_totals_go_up_the_tree_and_count_copies_once(run_of, farm):
     cli("predict", run_of("probe"), "farm", "--out", "a.csv", "--summary", "s.csv")
     totals = {row["folder"]: int(row["total"]) for row in rows("s.csv") if row["name"] == "unreadable"}
     assert totals == {"farm": 16, "farm/north": 8, "farm/north/<b>1": 8, "farm/south": 8, "farm/south/=2": 8}
+
+
+def test_the_default_model_decodes_each_photo_once_and_still_finds_copies_and_places(default_run, run_of, farm):
+    with patch.object(Geometry, "read", autospec=True, side_effect=Geometry.read) as read:
+        cli("predict", default_run, "farm", "--out", "a.csv", "--summary", "once.geojson")
+    assert read.call_count == len(rows("a.csv"))
+    plantlit.survey(run_of("probe"), "farm", out="twice.geojson")
+    once, twice = (json.loads(Path(f"{name}.geojson").read_bytes())["features"] for name in ("once", "twice"))
+    assert [plot["geometry"] for plot in once] == [plot["geometry"] for plot in twice]
+    assert [row.total for row in plantlit.survey(default_run, "farm").rows if row.name == "unreadable"] == [
+        16,
+        *[8] * 4,
+    ]
 
 
 def test_the_map_and_the_page_place_and_rank_the_plots(run_of, farm, page):
