@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
         names = Counter(plugin.name for plugin in found)
         for plugin in found:
             clash = "  (clash: this name is registered twice)" * (names[plugin.name] > 1)
-            print(f"  {plugin.name:<20} {plugin.package} {plugin.version}{clash}")
+            print(f"  {plugin.name:<24} {plugin.package} {plugin.version}{clash}")
             try:
                 if check:
                     registry.find(kind, plugin.name).load()
