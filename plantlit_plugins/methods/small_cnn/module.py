@@ -8,7 +8,7 @@ from plantlit_plugins.methods.small_cnn.network import SmallCnnNetwork
 
 
 class SmallCnn(Method):
-    epochs, least_steps, most_epochs = 40, 1500, 200
+    epochs, least_steps, most_epochs = 40, 3000, 200
     description = (
         "A small convolutional network with two dense layers was trained (Cotton image classification in southern "
         "Xinjiang with a small convolutional network, 2023, article 2096-9902(2023)08-0017-07)."
