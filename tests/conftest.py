@@ -1,9 +1,9 @@
 import os
 import shutil
-from functools import cache
 
 import pytest
 import torch
+from filelock import FileLock
 from huggingface_hub import constants as hub
 from hypothesis import settings
 
@@ -37,9 +37,17 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs CUDA"))
 
 
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory, pytestconfig):
+    """One folder for all the workers."""
+    own = tmp_path_factory.getbasetemp()
+    (folder := (own.parent if hasattr(pytestconfig, "workerinput") else own) / "shared").mkdir(exist_ok=True)
+    return folder
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
-    os.environ["PLANTLIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def _own_cache(shared):
+    os.environ["PLANTLIT_CACHE"] = str(shared / "cache")
 
 
 @pytest.fixture(autouse=True)
@@ -54,29 +62,44 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def photos(tmp_path_factory):
-    """Don't change it: tests share it."""
-    return scenes(tmp_path_factory.mktemp("photos"))
+def once(shared):
+    """Gives the path of that name, which the first worker to ask has made. Don't change it: tests share it."""
+
+    def made(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (done := shared / f"{name}.done").exists():
+                shutil.rmtree(shared / name, ignore_errors=True)
+                make(shared / name)
+                done.touch()
+        return shared / name
+
+    return made
 
 
 @pytest.fixture(scope="session")
-def run_of(photos, tmp_path_factory):
-    """A finished run of a method on `photos`. Don't change it: tests share it."""
-
-    @cache
-    def fit(method):
-        folder = tmp_path_factory.mktemp(method)
-        cli("fit", "--data.root", photos, *small(method), "--out", folder)
-        return folder
-
-    return fit
+def photos(once):
+    return once("photos", scenes)
 
 
 @pytest.fixture(scope="session")
-def default_run(photos, tmp_path_factory):
-    """With the real backbone. Don't change it: tests share it."""
-    cli("fit", "--data.root", photos, "--trainer.accelerator", "cpu", "--out", folder := tmp_path_factory.mktemp("run"))
-    return folder
+def run_of(photos, once):
+    """A finished run of a method on `photos`."""
+    return lambda method: once(method, lambda out: cli("fit", "--data.root", photos, *small(method), "--out", out))
+
+
+@pytest.fixture(scope="session")
+def export_of(run_of, once):
+    """That run's ONNX file."""
+    return lambda method: once(
+        f"{method}.onnx",
+        lambda out: cli("export", run_of(method), "--out", out, "--caller_isolates_leaf", method == "xeffda"),
+    )
+
+
+@pytest.fixture(scope="session")
+def default_run(photos, once):
+    """With the real backbone."""
+    return once("default", lambda out: cli("fit", "--data.root", photos, "--trainer.accelerator", "cpu", "--out", out))
 
 
 @pytest.fixture(scope="session")

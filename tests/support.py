@@ -57,7 +57,7 @@ METHODS = {
     ],
     "small_cnn": [
         "--model.steps_per_epoch",
-        30,
+        8,
         "--model.learning_rate",
         5e-4,
         "--model.dropout",

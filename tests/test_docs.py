@@ -137,8 +137,8 @@ def test_the_config_example_gives_its_settings():
 
 
 @pytest.mark.parametrize("method", ["probe", "small_cnn"])
-def test_the_onnx_example_gives_what_predict_gives_from_any_file(method, run_of, tmp_path):
-    cli("export", run_of(method), "--out", "model.onnx")
+def test_the_onnx_example_gives_what_predict_gives_from_any_file(method, run_of, export_of, tmp_path):
+    shutil.copy(export_of(method), "model.onnx")
     picture, predictor = marked(0, [3], (1500, 1100)), plantlit.load(run_of(method))
     cut_out = picture.convert("RGBA")
     cut_out.paste((255, 0, 0, 0), (0, 0, 700, 1100))

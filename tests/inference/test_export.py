@@ -16,10 +16,9 @@ from tests.support import METHODS, REPOSITORY, cli, rows, small
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_onnx_gives_the_runs_labels_from_the_files(method, run_of, photos, tmp_path):
-    run = run_of(method)
-    cli("export", run, "--out", "model.onnx", "--caller_isolates_leaf", method == "xeffda")
-    session, expected = onnxruntime.InferenceSession("model.onnx"), rows(run / "predictions.csv")
+def test_onnx_gives_the_runs_labels_from_the_files(method, run_of, export_of, photos):
+    run, file = run_of(method), export_of(method)
+    session, expected = onnxruntime.InferenceSession(file), rows(run / "predictions.csv")
     metadata = {
         key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items() if "." not in key
     }
@@ -33,7 +32,7 @@ def test_onnx_gives_the_runs_labels_from_the_files(method, run_of, photos, tmp_p
         sum(metadata["statuses"][status] != row["status"] for status, row in zip(statuses, expected, strict=True)) <= 1
     )
     assert metadata["size"] == 64
-    assert str(REPOSITORY).encode() not in (tmp_path / "model.onnx").read_bytes()
+    assert str(REPOSITORY).encode() not in file.read_bytes()
 
 
 def test_a_step_that_cannot_go_in_the_graph_is_refused(run_of):

@@ -17,6 +17,8 @@ def test_a_papers_config_learns_and_predicts_the_same_after_reloading(config, tm
     changes = list(METHODS[method])
     if method == "xeffda":  # At the config's own rate.
         changes += ["--trainer.max_epochs", 30, "--data.image_size", 96, "--model.learning_rate", own["learning_rate"]]
+    if method == "small_cnn" and not own.get("batch_norm", True):
+        changes += ["--model.steps_per_epoch", 30]
     if method == "cnn_xgboost" and own["backbone"]:  # At its own rate and epochs.
         changes = ["--model.backbone", TINY, "--data.batch_size", 4]
     cli("fit", "--config", config, "--data.root", root, *SMALL, *changes, "--out", "run")

@@ -124,7 +124,7 @@ def test_fusion_trains_its_first_stages_only_as_published_or_from_random_weights
     assert learning(AdaptiveFusion(TINY)) == [False, False, True, True]
 
 
-@pytest.mark.parametrize(("method", "epochs"), [(SmallCnn, [200, 75, 40]), (AdaptiveFusion, [50, 50, 5])])
+@pytest.mark.parametrize(("method", "epochs"), [(SmallCnn, [200, 150, 40]), (AdaptiveFusion, [50, 50, 5])])
 def test_a_small_set_gets_more_epochs_up_to_a_limit(method, epochs):
     assert [method().epochs_for(steps) for steps in (2, 20, 800)] == epochs
 

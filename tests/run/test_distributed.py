@@ -125,7 +125,7 @@ def test_spawned_loader_workers_train_the_same_model(photos, run_of, tmp_path):
 
 @pytest.mark.parametrize("victim", ["first", "second"])
 def test_a_dead_rank_ends_the_run_with_no_stray_process(victim, photos, tmp_path):
-    arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 6, *TWO, "--out", "run"]
+    arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 24, *TWO, "--out", "run"]
     started = subprocess.Popen(command(*arguments), start_new_session=True)
     wait_for((tmp_path / "run" / "checkpoints" / "last.ckpt").exists)
     (second,) = set(living(started.pid)) - {started.pid}

@@ -168,6 +168,8 @@ def test_lightnings_own_loggers_and_callbacks_work(photos, tmp_path):
     ]
     logger = {"class_path": "CSVLogger", "init_args": {"save_dir": "elsewhere"}}
     extra = [
+        "--trainer.log_every_n_steps",
+        5,
         "--trainer.callbacks",
         json.dumps(callbacks),
         "--trainer.logger",

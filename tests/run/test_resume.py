@@ -50,7 +50,7 @@ def test_the_schedule_follows_a_resumed_run_to_its_new_end(change, epochs, photo
 
 
 def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tmp_path):
-    crashed(photos, "small_cnn", "--trainer.max_steps", 120)
+    crashed(photos, "small_cnn", "--trainer.max_steps", 32)
     cli("fit", "--resume", "run")
     assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
 
@@ -80,9 +80,9 @@ def test_a_run_that_reached_its_step_limit_goes_on_under_a_higher_one(photos):
         patch("plantlit.heads.boosting.grow_trees", side_effect=OSError("Full")),
         pytest.raises(OSError, match="Full"),
     ):
-        cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 30, "--out", "run")
-    cli("fit", "--resume", "run", "--trainer.max_steps", 35)
-    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 35
+        cli("fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_steps", 8, "--out", "run")
+    cli("fit", "--resume", "run", "--trainer.max_steps", 13)
+    assert torch.load("run/checkpoints/last.ckpt")["global_step"] == 13
 
 
 def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
@@ -204,7 +204,7 @@ def test_on_another_machine_a_run_resumes_and_needs_trust_only_for_its_own_class
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
 def test_a_signal_during_an_epoch_fails_the_run_leaves_no_process_and_loses_nothing(number, photos, tmp_path):
-    arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 8, "--xgboost", "false"]
+    arguments = ["fit", "--data.root", photos, *small("small_cnn"), "--trainer.max_epochs", 32, "--xgboost", "false"]
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would pass on that it ignores it.
     started = subprocess.Popen(command(*arguments, "--data.num_workers", 1, "--out", "run"), start_new_session=True)
     wait_for(lambda: (tmp_path / "run" / "checkpoints" / "last.ckpt").exists())
