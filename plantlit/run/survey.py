@@ -12,9 +12,9 @@ import numpy as np
 from plantlit.data.dataset import Photo
 from plantlit.data.leaks.apart import same_pictures
 from plantlit.data.leaks.copies import find_matches
-from plantlit.data.leaks.thumbnails import THUMBNAIL, thumbnail
+from plantlit.data.leaks.thumbnails import FRAME, THUMBNAIL, thumbnail
 from plantlit.data.photos.decode import UnreadableError, header
-from plantlit.data.photos.geometry import DEFAULT_METHOD_SIZE, Geometry, Pixels
+from plantlit.data.photos.geometry import Pixels
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.reading import Reading
@@ -33,8 +33,6 @@ from plantlit.pages.survey import ENDINGS, write_survey
 from plantlit.progress import progress
 from plantlit.run.terms import Terms
 from plantlit.tasks.asking import graded
-
-_GEOMETRY = Geometry(DEFAULT_METHOD_SIZE)
 
 
 def survey(
@@ -90,7 +88,7 @@ class Surveyor:
 
     def see(self, path: str, pixels: Pixels) -> None:
         """While the model reads a photo, so that it needn't be decoded again."""
-        if self._card.features.geometry == _GEOMETRY:
+        if self._card.features.geometry == FRAME:
             self._look(path, pixels)
 
     def surveyed(self, predictions: Sequence[Prediction], checked: Mapping[str, Photo]) -> Survey:
@@ -115,7 +113,7 @@ class Surveyor:
         with suppress(UnreadableError):
             facts = header(file := file_of(path))
             recorded = (self._positions(folder).get(file) for folder in file.parents[:2])
-            small = thumbnail(_GEOMETRY.read(file) if pixels is None else pixels, facts, "")
+            small = thumbnail(FRAME.read(file) if pixels is None else pixels, facts, "")
             self._looks[path] = small.tobytes(), next(filter(None, recorded), facts.position)
 
 

@@ -19,6 +19,8 @@ from plantlit.machine import ALONE, Workers, threaded
 from plantlit.progress import progress
 
 SIDE = 56
+FRAME = Geometry(DEFAULT_METHOD_SIZE)
+"""What a thumbnail is made from: the default method's pixels, so that one decoding serves both."""
 THUMBNAIL = np.dtype(
     [
         ("grey", "u1", (SIDE, SIDE)),
@@ -80,8 +82,8 @@ def distinct_files(photos: Iterable[Photo]) -> list[Photo]:
 
 class _Thumbnailer:
     def __init__(self, root: Path) -> None:
-        self._pixels = PixelCache(root, Geometry(DEFAULT_METHOD_SIZE))
-        self._cache = Cache("embeddings", "thumbnail", SIDE, DEFAULT_METHOD_SIZE, DECODER)
+        self._pixels = PixelCache(root, FRAME)
+        self._cache = Cache("embeddings", "thumbnail", SIDE, FRAME.size, DECODER)
 
     def read(self, photo: Photo) -> bytes:
         stored = self._cache.get(photo.digest)
