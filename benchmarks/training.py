@@ -1,7 +1,7 @@
 """Training photos a second, beside a plain timm and Lightning script with the same network, batch and augmentation.
 
-Each row is a process of its own, on one GPU if there is one. The plain script is run with and without bf16 and
-channels-last. It reads the photos' files in loader processes, one for each core but one.
+Each row is a process of its own, on one GPU if there is one. The plain script is run as it comes, and tuned: with
+channels-last, and bf16 where the hardware has it. It reads the files in loader processes, one for each core but one.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from benchmarks.harness import show
 from benchmarks.rate import Rate, rate_of, training_rate
 from plantlit import DEFAULT_BACKBONE
 from plantlit.data.photos.augment import Augmenter
+from plantlit.features.engine import Engine
 from plantlit.machine import cores
 from plantlit_plugins.methods.finetune.module import Finetune
 
@@ -48,11 +49,11 @@ class Transform:
 
 
 def plain_script(given: argparse.Namespace) -> None:
-    photos, tuned = ImageFolder(given.photos, Transform()), given.plain == "bf16"
+    photos, tuned = ImageFolder(given.photos, Transform()), given.plain == "tuned"
     loader = DataLoader(photos, given.batch, True, num_workers=cores() - 1, pin_memory=torch.cuda.is_available())
     Trainer(
         devices=1,
-        precision="bf16-mixed" if tuned else "32-true",
+        precision="bf16-mixed" if tuned and Engine.on().bf16 else "32-true",
         max_epochs=1,
         logger=False,
         enable_checkpointing=False,
@@ -66,7 +67,7 @@ def main() -> None:
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--steps", type=int, default=15)
-    parser.add_argument("--plain", choices=("fp32", "bf16"), help=argparse.SUPPRESS)
+    parser.add_argument("--plain", choices=("plain", "tuned"), help=argparse.SUPPRESS)
     parser.add_argument("--file", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.plain:
@@ -74,19 +75,19 @@ def main() -> None:
     script = ["-m", "benchmarks.training", given.photos, "--backbone", given.backbone, "--batch", given.batch]
     plain = [
         rate_of(lambda file, kind=kind: [*script, "--steps", given.steps, "--plain", kind, "--file", file])
-        for kind in ("fp32", "bf16")
+        for kind in ("plain", "tuned")
     ]
     ours = ["--data.root", given.photos, "--model", "finetune", "--model.backbone", given.backbone]
     ours += ["--data.batch_size", given.batch, "--data.split", "random", "--trainer.devices", 1]
     whole = ["--model.frozen_stages", 0]
     rates = {
         "Plain script": plain[0],
-        "with bf16 and channels-last": plain[1],
+        f"with {'bf16 and ' * Engine.on().bf16}channels-last": plain[1],
         "plantlit, training all of the network": training_rate(ours + whole, given.steps),
         "plantlit, with two stages frozen, as by default": training_rate(ours, given.steps),
     }
     rows = ((name, f"{rate:.1f}", *(f"{rate / other:.2f}" for other in plain)) for name, rate in rates.items())
-    show(("Training", "Photos a second", "Times the plain script", "Times that with bf16"), rows)
+    show(("Training", "Photos a second", "Times the plain script", "Times the tuned one"), rows)
 
 
 if __name__ == "__main__":
