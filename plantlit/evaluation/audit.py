@@ -25,6 +25,8 @@ Kind = Literal["leak", "conflict", "copy", "look_alike", "unreadable", "left_out
 _FOLDS = 5
 _STRENGTH = 0.3
 """Ten times the usual, so that one wrong label does little to its neighbours."""
+_VALUES = 4_000_000
+"""In a head's references. A large set so gets a quarter of the usual columns, which is enough to rank suspects."""
 _RARE = 0.2
 _LARGEST_SAMPLE = 4000
 
@@ -97,7 +99,8 @@ def mislabel_findings(photos: Sequence[Photo], embeddings: Rows, task: Task, see
     scores = task.dense(labels)
     for fold in progress(folds.unique(), "Checking labels", unit="fold"):
         held, rest = (side.nonzero()[:, 0] for side in (folds == fold, folds != fold))
-        scores[held] = looks(solve_kernel(embeddings, labels, task, rest, [_STRENGTH]).look, embeddings, held)[0]
+        head = solve_kernel(embeddings, labels, task, rest, [_STRENGTH], values=_VALUES)
+        scores[held] = looks(head.look, embeddings, held)[0]
     scores += task.offsets(scores, labels)
     probabilities = task.settled(logits := scores / task.temperature(scores, labels), labels).link(logits)
     guess = task.answers(probabilities)
@@ -123,11 +126,11 @@ def shortcuts(photos: Sequence[Photo], facts: dict[str, NDArray[np.float64]]) ->
         torch.from_numpy(np.unique([getattr(photos[index], name) for index in chosen], return_inverse=True)[1])
         for name in ("label", "group")
     )
-    chance, found = float(labels.bincount().max() / len(labels)), []
+    chance, related, found = float(labels.bincount().max() / len(labels)), groups[:, None] == groups, []
     for name, values in facts.items():
         points = torch.from_numpy(values[chosen])
-        distances = torch.cdist(points, points, p=1).masked_fill(groups[:, None] == groups, math.inf)
-        reach = distances.kthvalue(min(15, max(1, len(labels) // 10)), keepdim=True).values
-        votes = ((distances <= reach) & distances.isfinite()).float() @ functional.one_hot(labels).float()
+        distances = torch.cdist(points, points, p=1).masked_fill_(related, math.inf)
+        reach = distances.topk(min(15, max(1, len(labels) // 10)), largest=False).values[:, -1:]
+        votes = ((distances <= reach) & ~related).float() @ functional.one_hot(labels).float()
         found.append(Shortcut(name, float((votes.argmax(1) == labels).float().mean()), chance))
     return found

@@ -10,6 +10,7 @@ from plantlit.features.backbone import Backbone, Pooling
 from plantlit.features.moments import contrasts
 from plantlit.features.network import Network
 from plantlit.features.rows import Rows, blocks
+from plantlit.features.weights import Uninitialised
 from plantlit.tasks.task import Task
 
 STRENGTH = 0.03
@@ -75,11 +76,13 @@ class Kernel(nn.Module):
 
 
 class KernelNetwork(Network):
-    """A backbone under a kernel head."""
+    """A frozen backbone under a kernel head."""
 
     def __init__(self, classes: int, backbone: str, size: int, pooling: Pooling = "blocks") -> None:
         super().__init__()
-        self.backbone, self.head = Backbone(backbone, size, pooling), Kernel(classes)
+        with Uninitialised():  # It is never trained, so all its weights will be loaded.
+            self.backbone = Backbone(backbone, size, pooling)
+        self.head = Kernel(classes)
 
     def embed(self, pixels: Tensor) -> Tensor:
         return self.backbone(pixels)  # type: ignore[no-any-return]
@@ -138,12 +141,13 @@ def solve_kernel(
     strata: Tensor | None = None,
     known: Tensor | None = None,
     weights: Tensor | None = None,
+    values: int = _MOST_VALUES,
 ) -> Kernel:
     """Fitted to the rows at the places `among`, and not calibrated. Each strength's scores come side by side.
 
     Up to `most` photos it is exact. Past that, all are learnt from through so many references (Nyström's method), which
     are taken from the `strata` in turn. With scores that are `known` already, it learns what to add to them.
-    `weights` say how much each row counts in choosing the columns.
+    `weights` say how much each row counts in choosing the columns, of which all references hold at most `values`.
     """
     among = torch.arange(len(rows)) if among is None else among
     wanted = task.dense(targets[among]) - (0 if known is None else known[among])
@@ -155,7 +159,7 @@ def solve_kernel(
     # Columns count by how well they part the classes; by less than in proportion, or the head would overfit.
     explained = (weights @ members / weights.sum()) @ means.square()
     worth = (explained / (1.05 - explained).clamp(min=0.05) + 1e-6) ** 0.8
-    columns = worth.argsort(descending=True, stable=True)[: min(_COLUMNS, _MOST_VALUES // len(kept))].sort().values
+    columns = worth.argsort(descending=True, stable=True)[: min(_COLUMNS, values // len(kept))].sort().values
     spread = spread[columns] / (worth[columns] / worth[columns].mean()).sqrt()
     head = Kernel(len(prior)).having(columns=columns, centre=centre[columns], spread=spread)
     head = head.having(references=torch.mul(*in_bytes(head.points(sample))))  # So that an export loses nothing.

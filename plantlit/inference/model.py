@@ -127,11 +127,14 @@ class Model(nn.Module):
         """The network's part of the model's embeddings."""
         return embeddings[:, : -self.watcher.width] if self.watcher else embeddings
 
-    def logits(self, embeddings: Tensor, head: Head) -> Tensor:
-        """Before calibration."""
+    def logits(self, embeddings: Tensor, head: Head, scores: Tensor | None = None) -> Tensor:
+        """Before calibration. The `scores` of a `look`, where they are at hand, spare a kernel head that work."""
         if head == "xgboost":
             return self.trees_of(head)(embeddings)  # type: ignore[no-any-return]
-        logits = self.network.classify(self.own(embeddings)).float()
+        if scores is not None and self.familiarity is None:
+            logits = self.kernel.logits(scores)
+        else:
+            logits = self.network.classify(self.own(embeddings)).float()
         return logits + self.trees_of(head)(embeddings) if head == "sum" else logits
 
     def trees_of(self, head: Head) -> nn.Module:
@@ -148,9 +151,7 @@ class Model(nn.Module):
     def judge(self, embeddings: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Calibrated probabilities, each photo's index into `STATUSES`, and whether it lies further than is usual."""
         decision, task, (scores, distances) = self.card.decision, self.card.task, self.look(embeddings)
-        at_hand = self.familiarity is None and decision.head == "network"
-        logits = self.kernel.logits(scores) if at_hand else self.logits(embeddings, decision.head)
-        probabilities = task.link(logits / decision.temperature)
+        probabilities = task.link(self.logits(embeddings, decision.head, scores) / decision.temperature)
         uncertain = task.confidence(probabilities) < decision.least_confidence
         if decision.most_strangeness is not None:
             uncertain = uncertain | (strangeness(task, probabilities, scores, distances) > decision.most_strangeness)

@@ -46,10 +46,15 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
     """The model, and how it did on validation before it learnt from those photos. No test photo is looked at."""
     model, val, task = _trained(method, data, caution), data.manifest.part("val"), data.task
     rows, targets = data.feed.store.embed(model.card.features, val, model.parts), task.encode(val)
-    logits = {name: torch.cat([model.logits(block, name) for block in blocks(rows)]) for name in model.heads}
-    right = {name: task.credit(scores, targets) == 1 for name, scores in logits.items()}
-    head = method.head if method.head and method.head in logits else choose_head(right)
     (scores, distances), sources = looks(model.look, rows), 1 + max(photo.source for photo in data.manifest.photos)
+    logits = {
+        name: torch.cat(
+            [model.logits(block, name, own) for block, own in zip(blocks(rows), blocks(scores), strict=True)]
+        )
+        for name in model.heads
+    }
+    right = {name: task.credit(own, targets) == 1 for name, own in logits.items()}
+    head = method.head if method.head and method.head in logits else choose_head(right)
     settled, decision = decide(task, head, Evidence(val, logits[head], scores, distances, sources), caution)
     card = replace(model.card, task=settled, decision=decision)
     model = Model(card, model.network, model.boosted, model.familiarity, model.watcher)
