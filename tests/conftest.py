@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -7,7 +8,7 @@ from filelock import FileLock
 from huggingface_hub import constants as hub
 from hypothesis import settings
 
-from plantlit.machine import cores
+from plantlit.machine import cores, keep_freed_memory
 from tests.support import REPOSITORY, cli, scenes, small
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests load ONNX Runtime themselves.
@@ -29,6 +30,13 @@ def pytest_configure(config):
     if workers := getattr(config, "workerinput", {}).get("workercount"):
         torch.set_num_threads(threads := max(1, cores() // workers))
         os.environ["OMP_NUM_THREADS"] = str(threads)
+
+
+def pytest_collection_finish():
+    """As the CLI does in a process of its own."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+    keep_freed_memory()
 
 
 def pytest_collection_modifyitems(items):

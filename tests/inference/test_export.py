@@ -47,7 +47,7 @@ def test_a_model_parted_from_its_photos_is_still_checked(run_of, capsys):
 
 def test_it_is_checked_on_those_of_the_runs_photos_that_are_unchanged(photos, capsys):
     own = Path(shutil.copytree(photos, "photos"))
-    cli("fit", "--data.root", own, *small(), "--xgboost", "false", "--out", "run")
+    cli("fit", "--data.root", own, *small("cnn_xgboost"), "--xgboost", "false", "--out", "run")
     first, second, *others = (own / row["path"] for row in rows("run/split.csv") if row["split"] == "test")
     for file in set(own.rglob("*.jpg")) - {first, second, *others}:
         file.unlink()

@@ -42,7 +42,7 @@ def test_a_run_that_stops_in_an_epoch_resumes_to_the_same_weights(method, photos
 
 @pytest.mark.parametrize(("change", "epochs"), [("--data.batch_size=2", 5), ("--trainer.max_epochs=7", 7)])
 def test_the_schedule_follows_a_resumed_run_to_its_new_end(change, epochs, photos):
-    crashed(photos, "finetune")
+    crashed(photos, "finetune", "--xgboost", "false")
     cli("fit", "--resume", "run", change)
     last = torch.load("run/checkpoints/last.ckpt")
     assert last["epoch"] + 1 == epochs
@@ -50,7 +50,7 @@ def test_the_schedule_follows_a_resumed_run_to_its_new_end(change, epochs, photo
 
 
 def test_a_run_under_a_step_limit_resumes_to_the_same_weights(photos, run_of, tmp_path):
-    crashed(photos, "small_cnn", "--trainer.max_steps", 32)
+    crashed(photos, "small_cnn", "--trainer.max_steps", 32, "--xgboost", "false")
     cli("fit", "--resume", "run")
     assert metrics(tmp_path / "run")["history"] == metrics(run_of("small_cnn"))["history"]
 
@@ -86,7 +86,7 @@ def test_a_run_that_reached_its_step_limit_goes_on_under_a_higher_one(photos):
 
 
 def test_loader_workers_change_nothing_even_on_resuming(photos, run_of):
-    crashed(photos, "small_cnn", "--data.num_workers", 2)
+    crashed(photos, "small_cnn", "--data.num_workers", 2, "--xgboost", "false")
     cli("fit", "--resume", "run")
     assert_same_model("run", run_of("small_cnn"))
 

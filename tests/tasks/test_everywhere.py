@@ -1,7 +1,6 @@
 """Several labels and grades, through every command."""
 
 import json
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -42,21 +41,23 @@ def stressed(folder, count=96, seed=0):
         write(picture, folder / f"{number}.jpg", quality=92)
         table.append((f"{number}.jpg", miner, rust, GRADES[grade]))
     write_csv(folder / "labels.csv", ("path", "miner", "rust", "severity"), table)
+    return named(folder)
+
+
+def named(folder):
     return ["--data.root", folder, "--data.labels", folder / "labels.csv"]
 
 
 @pytest.fixture(scope="module")
-def leaves(tmp_path_factory):
-    return stressed(tmp_path_factory.mktemp("leaves"))
+def leaves(once):
+    return named(once("stressed", stressed))
 
 
 @pytest.fixture(scope="module")
-def fitted(leaves, tmp_path_factory):
-    @cache
+def fitted(leaves, once):
     def fit(task, method="probe"):
-        folds = ["--folds", 2] * (method == "probe")
-        cli("fit", *leaves, *TASKS[task], *small(method), *folds, "--out", folder := tmp_path_factory.mktemp("run"))
-        return folder
+        arguments = [*leaves, *TASKS[task], *small(method), *["--folds", 2] * (method == "probe")]
+        return once(f"{task} {method}", lambda out: cli("fit", *arguments, "--out", out))
 
     return fit
 
@@ -191,7 +192,8 @@ def test_several_ranks_score_each_photo_once(leaves):
 
 @pytest.mark.parametrize("method", ["cnn_xgboost", "small_cnn", "adaptive_fusion"])
 def test_the_published_methods_learn_through_the_shared_loss(method, leaves):
-    cli("fit", *leaves, *STRESSES, *SEVERITY, *small(method), "--trainer.max_epochs", 3, "--out", "run")
+    brief = ["--trainer.max_epochs", 3, "--xgboost", "false"]
+    cli("fit", *leaves, *STRESSES, *SEVERITY, *small(method), *brief, "--out", "run")
     losses = [epoch["train_loss"] for epoch in metrics(Path("run"))["history"]]
     assert losses[-1] < losses[0]
 
