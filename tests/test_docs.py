@@ -16,7 +16,7 @@ from PIL import Image
 import plantlit
 from plantlit.files import write_csv
 from plantlit.settings.job import Settings
-from plantlit.testing import DATA_CHECKS, METHOD_CHECKS
+from plantlit.testing import DATA_CHECKS, METHOD_CHECKS, parametrize_data_checks
 from tests.support import METHODS, REPOSITORY, SMALL, TINY, cli, marked, metrics, process, rows, scenes, small, write
 
 
@@ -168,6 +168,12 @@ def test_the_crop_tutorial_and_its_model_outlives_the_plugin(install, tmp_path):
     del sys.modules["plantlit_cassava"]
     cli("predict", "run", "set/CMD", "--summary", "summary.csv")
     assert [row["share"] for row in rows("summary.csv") if row["name"] == "mosaic incidence"] == ["1.0"]
+
+
+def test_the_tutorials_crop_passes_the_checks_on_drawn_leaves(tmp_path):
+    crop = run(*blocks("new-crop.md"))["CassavaPhotos"]
+    for (check,), *_ in parametrize_data_checks(crop).args[1]:
+        check(tmp_path)
 
 
 @pytest.mark.slow

@@ -18,7 +18,8 @@ def draw_leaves(folder: Path, classes: Sequence[str], per_class: int, size: int 
         kind, number = job
         (folder / classes[kind]).mkdir(parents=True, exist_ok=True)
         leaf = _leaf(kind, np.random.default_rng([seed, kind, number])).resize((size, size), Image.Resampling.LANCZOS)
-        leaf.save(folder / classes[kind] / f"synthetic_{kind}_{number:03}.jpg", quality=90)
+        # With no separator, or a plugin that groups photos by a part of their names would put all in one group.
+        leaf.save(folder / classes[kind] / f"{number:03}synthetic{kind}.jpg", quality=90)
 
     list(threaded(write, [(kind, number) for kind in range(len(classes)) for number in range(per_class)]))
     return folder
