@@ -16,6 +16,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     return f"did you mean {nearest[0]!r}?" if nearest else f"the choices are {some(names, 12)}."
 
 
+def so_many(count: int, one: str, several: str) -> str:
+    return f"{count} {one if count == 1 else several}"
+
+
 def some(names: Iterable[str], limit: int = 5) -> str:
     """The first few names, for a message."""
     first = list(islice(names, limit + 1))

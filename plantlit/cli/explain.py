@@ -5,7 +5,7 @@ from pathlib import Path
 
 from plantlit.cli.parsers import parser_for
 from plantlit.data.sources.strays import EXPLAINED_COLUMNS
-from plantlit.errors import PlantlitError, suggest
+from plantlit.errors import PlantlitError, so_many, suggest
 from plantlit.evaluation.gradcam import explained
 from plantlit.features.engine import device_named
 from plantlit.files import atomic, write_csv
@@ -58,4 +58,4 @@ def main(arguments: list[str]) -> None:
     if not taken:
         raise PlantlitError("None of the photos can be read.")
     write_csv(out / "index.csv", header, rows)
-    print(f"{len(taken)} pictures, listed in {out / 'index.csv'}")
+    print(f"{so_many(len(taken), 'picture', 'pictures')}, listed in {out / 'index.csv'}")

@@ -12,6 +12,7 @@ import numpy as np
 from plantlit.data.crop import Rate
 from plantlit.data.dataset import Photo
 from plantlit.data.sources.words import is_healthy
+from plantlit.errors import so_many
 from plantlit.evaluation.estimates import Errors, Figure, stratified
 from plantlit.inference.model import Card
 from plantlit.inference.predictor import Prediction
@@ -77,7 +78,9 @@ def survey_of(card: Card, photos: Sequence[Surveyed]) -> Survey:
                 Row(str(folder), "status", status, statuses[status], len(own), round(statuses[status] / len(own), 4))
             )
     notes = [
-        checked and f"The shares are corrected by {checked} checked photos, which must have been drawn at random.",
+        checked
+        and f"The shares are corrected by {so_many(checked, 'checked photo', 'checked photos')}, which must have been "
+        "drawn at random.",
         withheld
         and f"{withheld} of {len(below)} folders get no shares, as many of their photos are unlike those that "
         "the model knows. Check 50 with `plantlit label --random true`, and pass that table as --checked.",
@@ -87,7 +90,7 @@ def survey_of(card: Card, photos: Sequence[Surveyed]) -> Survey:
         and any(len(sources) > 1 for sources in card.decision.confusions)
         and "The intervals are wide "
         "enough for the model's errors on the farms that it was updated for. A sample in --checked narrows them.",
-        len(distinct) < len(photos) and f"{len(photos) - len(distinct)} photos are copies of others, and count once.",
+        len(distinct) < len(photos) and f"Copies count once, which leaves {len(distinct)} of {len(photos)} photos.",
     ]
     plots = {name: tuple(np.median(own, 0).round(6).tolist()) if own else None for name, own in sorted(places.items())}
     return Survey(rows, plots, [note for note in notes if isinstance(note, str)])

@@ -17,7 +17,7 @@ from plantlit.data.photos.cache import cache_folder
 from plantlit.data.sources.archive import unpacked
 from plantlit.data.sources.listing import Files
 from plantlit.data.sources.records import record_files, records_in
-from plantlit.errors import PlantlitError
+from plantlit.errors import PlantlitError, so_many
 from plantlit.features.backbone import DEFAULT_BACKBONE
 from plantlit.files import Place
 from plantlit.inference.saved import load_model
@@ -66,7 +66,7 @@ def label(
         then = _next_command(session, photos, run, random)
         if suggest:
             paths = session.suggest(suggest)
-            print(f"{len(paths)} photos to label are in {out}. When they are labelled:\n  {then}")
+            print(f"{out} has {so_many(len(paths), 'photo', 'photos')} to label. After that:\n  {then}")
             return paths
         with serving(session, port) as address, suppress(KeyboardInterrupt):
             print(

@@ -28,8 +28,8 @@ def on_the_same_photos(folders: Sequence[Path], data: DataModule) -> tuple[list[
         right = {(photo.path, photo.label): bool(hit) for photo, hit in zip(photos, answers.right, strict=True)}
         runs.append(Run(folder, facts | {"test": answers.scores(model.card.crop)}, right))
     listed = len({photo.path for trial in trials for photo in trial.listing.photos})
+    rest = " The rest are copies, or one of the runs has learnt from them or their relatives, or lacks their class."
     return runs, (
-        f"All are scored on the same {len(shared)} of {listed} photos. The rest are copies, or one of the runs has "
-        "learnt from them or their relatives, or lacks their class. If you choose by this table, the winner's score is "
-        "a little too high."
+        f"All are scored on the same {len(shared)} of {listed} photos.{rest * (len(shared) < listed)} If you choose by "
+        "this table, the winner's score is a little too high."
     )

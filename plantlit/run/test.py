@@ -14,7 +14,7 @@ from plantlit.data.photos.pixels import with_digests
 from plantlit.data.prepare import Survey, survey
 from plantlit.data.sources.layouts import read_layout
 from plantlit.distributed import TOGETHER
-from plantlit.errors import PlantlitError, some
+from plantlit.errors import PlantlitError, so_many, some
 from plantlit.evaluation.scoring import score_model, scored
 from plantlit.features.record import Features
 from plantlit.features.rows import Embeddings
@@ -141,8 +141,8 @@ def _unrelated(found: Survey, learnt: Learnt, model: Model, embeddings: Embeddin
     dataset = count_copies_once(found.grouped.without(lambda photo: reasons.get(photo.digest)))
     if count := len({photo.file for photo in found.grouped.photos if photo.digest in reasons}):
         dataset = dataset.noting(
-            f"{count} photos are left out of the score: the model learnt from them, or from their copies, repeat shots "
-            "or groups."
+            f"{so_many(count, 'photo is', 'photos are')} left out of the score: the model learnt from the same photo, "
+            "or from a copy, a repeat shot or its group."
         )
     if learnt.backbone is None:
         return dataset.noting(

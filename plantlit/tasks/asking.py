@@ -9,7 +9,7 @@ from plantlit.data.crop import Crop
 from plantlit.data.dataset import JOINT, NO_LABEL, NONE, SEVERAL, Dataset, Kind, Photo
 from plantlit.data.photos.pixels import with_digests
 from plantlit.data.sources.reading import Reading
-from plantlit.errors import PlantlitError, some
+from plantlit.errors import PlantlitError, so_many, some
 from plantlit.tasks.grades import ordered
 from plantlit.tasks.lists import combinations, listed
 
@@ -132,7 +132,8 @@ def _several(written: Dataset, reading: Reading) -> Dataset:
     )
     found = replace(written, photos=tuple(dict.fromkeys(map(whole, written.photos))), skipped=tuple(skipped))
     if none := sum(not photo.label for photo in found.photos):
-        return found.noting(f"{none} photos have no label, and count as showing none; mark unlabelled ones with NA.")
+        empty = so_many(none, "photo has no label, and counts", "photos have no label, and count")
+        return found.noting(f"{empty} as showing none; mark unlabelled ones with NA.")
     return found
 
 
@@ -153,7 +154,8 @@ def graded(named: Dataset, reading: Reading) -> Dataset:
         _check_few(lacking, named, "have no grade")
         named = named.without(lambda photo: "no grade" if photo.grade is None else None)
     elif lacking:
-        named = named.noting(f"{len(lacking)} photos have no grade; --data.grade_column names the column of grades.")
+        without = so_many(len(lacking), "photo has", "photos have")
+        named = named.noting(f"{without} no grade; --data.grade_column names the column of grades.")
     grades, names = ordered({photo.grade for photo in named.photos if photo.grade}, reading.grades)
     named = replace(
         named, photos=tuple(replace(p, grade=p.grade and names[p.grade]) for p in named.photos), grades=grades

@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from plantlit.data.dataset import SPLITS, Dataset, Photo, Split
 from plantlit.data.leaks.copies import Match, same_colours
 from plantlit.data.leaks.thumbnails import Thumbnails, digests_of
-from plantlit.errors import some
+from plantlit.errors import so_many, some
 
 CONFLICT = "the same photo has different labels"
 LEAK = "copy of the"
@@ -103,7 +103,9 @@ def keep_apart(dataset: Dataset, scored: Split, given: bool) -> Dataset:
         return dataset
     count, name = len({photo.file for photo in reasons}), _SPLIT_WORDS[scored]
     if given:
-        note = f"{count} photos aren't learnt from: they look like repeat shots of {name} photos, or share their group."
+        those = so_many(count, "photo isn't", "photos aren't")
+        note = f"{those} learnt from, for looking like repeat shots of {name} photos or sharing their group."
     else:
-        note = f"{count} {name} photos aren't scored: they look like repeat shots of photos that are learnt from."
+        those = so_many(count, f"{name} photo isn't", f"{name} photos aren't")
+        note = f"{those} scored, for looking like repeat shots of photos that are learnt from."
     return dataset.without(reasons.get).noting(*[note] * (given or scored == "test"))

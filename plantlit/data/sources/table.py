@@ -17,7 +17,7 @@ from plantlit.data.sources.reading import Reading
 from plantlit.data.sources.records import RECORDS
 from plantlit.data.sources.rows import Sheet, read_sheet, unclosed_quote
 from plantlit.data.sources.words import split_in, split_named
-from plantlit.errors import PlantlitError, some
+from plantlit.errors import PlantlitError, so_many, some
 
 _FEW = 0.05
 
@@ -203,7 +203,8 @@ def _on_columns(sheet: Sheet, columns: Columns, reading: Reading) -> Iterator[st
         yield f"The labels are those in the column {name!r}; --data.label_column names another."
     for sign, count in _no_labels(sheet.column(columns.label), reading).items():
         if count > _FEW * len(sheet.rows):
-            yield f"{count} rows labelled {sign!r} count as unlabelled; if it is a class, name it in --data.label_map."
+            those = so_many(count, f"row labelled {sign!r} counts", f"rows labelled {sign!r} count")
+            yield f"{those} as unlabelled; if it is a class, name it in --data.label_map."
 
 
 def _on_siblings(table: Path) -> Iterator[str]:
