@@ -1,6 +1,6 @@
 """Fits public sets as they are published, on three seeds, and looks at the groups of the first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from math import comb
 
 from benchmarks.harness import SETS, SPLITS, fitted, options, read_rows, settings_of, show, with_interval
@@ -27,10 +27,12 @@ def main() -> None:
         leaf = {row["path"]: row["group"] for row in read_rows(SPLITS / "tomato.csv")}
         ours = [row for row in read_rows(given.out / "sets" / "tomato-0" / "split.csv") if row["path"] in leaf]
         found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
-        trained = {leaf[row["path"]] for row in ours if row["split"] == "train"}
-        leaked = [leaf[row["path"]] in trained for row in ours if row["split"] == "test"]
-        print(f"Without the leaf map, {found:.1%} of tomato's same-leaf pairs share a group,")
-        print(f"and {sum(leaked) / len(leaked):.1%} of its test photos show a leaf that is in training.")
+        learnt, right = {leaf[row["path"]] for row in ours if row["split"] != "test"}, defaultdict(list)
+        for row in read_rows(given.out / "sets" / "tomato-0" / "predictions.csv"):
+            if row["path"] in leaf:
+                right[leaf[row["path"]] in learnt].append(row["label"] == row["true_label"])
+        print(f"Without the leaf map, {found:.1%} of tomato's same-leaf pairs share a group.\n")
+        show(("Leaf was learnt", "Test photos", "Wrong"), ((k, len(own), own.count(False)) for k, own in right.items()))
 
 
 if __name__ == "__main__":
