@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 
 from benchmarks.harness import opened, options, show
-from plantlit import Geometry, Photo
+from plantlit import Photo
 from plantlit.data.dataset import Dataset
 from plantlit.data.leaks.apart import resolve_copies
 from plantlit.data.leaks.copies import find_matches
 from plantlit.data.leaks.groups import form_groups
-from plantlit.data.leaks.thumbnails import SIDE, THUMBNAIL, distinct_files, with_thumbnails
+from plantlit.data.leaks.thumbnails import FRAME, SIDE, THUMBNAIL, distinct_files, with_thumbnails
 from plantlit.data.photos.pixels import PixelCache
 from plantlit.data.splits import split_apart
 
@@ -42,7 +42,7 @@ def real(root: Path) -> tuple[int, int]:
     with timing("hash"):
         hashed, embed = opened(root=root)
     with timing("decode"):
-        PixelCache(hashed.root, Geometry()).fill(hashed.photos)
+        PixelCache(hashed.root, FRAME).fill(hashed.photos)
     with timing("thumbnail"):
         dataset, thumbnails = with_thumbnails(hashed)
     with timing("embed"):

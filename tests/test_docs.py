@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
@@ -170,9 +171,9 @@ def test_the_crop_tutorial_and_its_model_outlives_the_plugin(install, tmp_path):
     assert [row["share"] for row in rows("summary.csv") if row["name"] == "mosaic incidence"] == ["1.0"]
 
 
-def test_the_tutorials_crop_passes_the_checks_on_drawn_leaves(tmp_path):
-    crop = run(*blocks("new-crop.md"))["CassavaPhotos"]
-    for (check,), *_ in parametrize_data_checks(crop).args[1]:
+def test_the_tutorials_crop_passes_the_checks_on_drawn_leaves(install, tmp_path):
+    install("plantlit-manioc", *blocks("new-crop.md"))
+    for (check,), *_ in parametrize_data_checks(import_module("plantlit_manioc").CassavaPhotos).args[1]:
         check(tmp_path)
 
 
