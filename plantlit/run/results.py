@@ -8,6 +8,7 @@ from typing import Any
 
 from plantlit.data.dataset import NO_FILE, SPLITS, Dataset, Photo, parse_path
 from plantlit.data.photos import formats
+from plantlit.errors import so_many
 from plantlit.evaluation.audit import Finding
 from plantlit.evaluation.scoring import Answers, weakest_class
 from plantlit.files import read_json, write_json
@@ -59,7 +60,7 @@ def _left_out(dataset: Dataset) -> str:
         else:
             kinds["other file", "other files"].add(file)
     ordered = sorted(kinds, key=lambda nouns: nouns[0] != "photo")
-    return ", ".join(f"{len(kinds[nouns])} {nouns[len(kinds[nouns]) > 1]}" for nouns in ordered)
+    return ", ".join(so_many(len(kinds[nouns]), *nouns) for nouns in ordered)
 
 
 def counted(photos: Sequence[Photo]) -> Counter[str]:
