@@ -87,7 +87,7 @@ class Settings(Parser, LightningArgumentParser):
 
     def plain(self, config: Any) -> dict[str, Any]:
         """Parsed settings as `config.yaml` holds them: plain values, registered names and absolute paths."""
-        saved = with_names(yaml.safe_load(self.dump(config, skip_unset=False, skip_validation=True)))
+        saved = with_names(yaml.safe_load(self.dump(config, skip_unset=False)))
         for section in self._sections:
             saved[section].setdefault("init_args", {})
         data = saved["data"]["init_args"]
