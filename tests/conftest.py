@@ -33,7 +33,7 @@ def pytest_configure(config):
 
 
 def pytest_collection_finish():
-    """As the CLI does in a process of its own."""
+    """As the CLI does in a process of its own, and with garbage collected less often."""
     gc.freeze()
     gc.set_threshold(50_000)
     keep_freed_memory()
