@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -117,6 +118,13 @@ def enlarged(files: list[Path], folder: Path) -> list[Path]:
 def read_rows(table: Path) -> list[dict[str, str]]:
     with table.open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def known_leaves() -> dict[str, str]:
+    """The leaf of each tomato photo of which PlantVillage's map knows another view."""
+    rows = read_rows(SPLITS / "tomato.csv")
+    views = Counter(row["group"] for row in rows)
+    return {row["path"]: row["group"] for row in rows if views[row["group"]] > 1}
 
 
 def with_interval(scores: Mapping[str, Any]) -> str:

@@ -11,7 +11,18 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from benchmarks.harness import CONFIGS, PLAIN, fitted, options, photos_of, plantlit, read_rows, show, with_interval
+from benchmarks.harness import (
+    CONFIGS,
+    PLAIN,
+    fitted,
+    known_leaves,
+    options,
+    photos_of,
+    plantlit,
+    read_rows,
+    show,
+    with_interval,
+)
 from plantlit.files import write_csv
 
 Variants = Iterator[tuple[str, list[object]]]
@@ -71,10 +82,10 @@ def ablation(given: argparse.Namespace) -> Variants:
 def cnn_xgboost(given: argparse.Namespace) -> Variants:
     config = ["--config", CONFIGS / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
     yield "convnext", config
+    yield "no-weights", [*config, "--model.class_weights", "false"]
+    yield "no-augmentation", [*config, "--data.augmentation", "[]"]
     yield "resnet50", [*config, "--model.backbone", RESNET]
     yield "mobilenetv2", [*config, "--model.backbone", MOBILENET]
-    yield "mobilenetv2-no-weights", [*config, "--model.backbone", MOBILENET, "--model.class_weights", "false"]
-    yield "mobilenetv2-no-augmentation", [*config, "--model.backbone", MOBILENET, "--data.augmentation", "[]"]
     yield "own-cnn", ["--config", CONFIGS / "as_published" / "cotton_cnn_xgboost.yaml", *photos_of(given, "cotton")]
 
 
@@ -128,6 +139,10 @@ def main() -> None:
         )
         parts = metrics.get("members") or (metrics["heads"] if len(metrics["heads"]) > 1 else {})
         rows += [[f"- {part}", "", *(f"{s[k]['accuracy']:.2%}" for k in ("val", "test"))] for part, s in parts.items()]
+        if name == "by-leaf":
+            leaves = known_leaves()
+            right = [r["label"] == r["true_label"] for r in read_rows(run / "predictions.csv") if r["path"] in leaves]
+            rows.append(["- where the leaf is known", "", "", f"{sum(right) / len(right):.2%} of {len(right)}"])
         if given.paper == "ablation" and not (run / "explained").is_dir():
             one_each = {row["true_label"]: row["path"] for row in read_rows(run / "predictions.csv")}
             files = (given.data / "tomato" / path for path in one_each.values())

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from math import comb
 
-from benchmarks.harness import SETS, SPLITS, fitted, options, read_rows, settings_of, show, with_interval
+from benchmarks.harness import SETS, fitted, known_leaves, options, read_rows, settings_of, show, with_interval
 
 
 def pairs(keys) -> int:
@@ -24,7 +24,7 @@ def main() -> None:
         rows.append((name, with_interval(test), seeds, f"{test['macro_f1']:.1%}", metrics["left_out"], largest))
     show(("Set", "Test accuracy", "Seeds 1 and 2", "Macro F1", "Left out", "Largest group"), rows)
     if "tomato" in given.only:
-        leaf = {row["path"]: row["group"] for row in read_rows(SPLITS / "tomato.csv")}
+        leaf = known_leaves()
         ours = [row for row in read_rows(given.out / "sets" / "tomato-0" / "split.csv") if row["path"] in leaf]
         found = pairs((leaf[row["path"]], row["group"]) for row in ours) / pairs(leaf[row["path"]] for row in ours)
         learnt, right = {leaf[row["path"]] for row in ours if row["split"] != "test"}, defaultdict(list)

@@ -78,6 +78,8 @@ class Trial:
         model, learnt = self.model, self.learnt
         if learnt.labels[0] < 0:
             learnt = _completed(learnt, self.home, model.card, store, self.backbone)
+        if recorded := recorded_photos(self.home):
+            learnt = replace(learnt, files={photo.digest: photo.file for photo in recorded.photos})
         found = survey(with_digests(self.listing, TOGETHER), None, TOGETHER)
         dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if self.backbone else None)
         if not dataset.photos:

@@ -1,7 +1,7 @@
 """Deciding which photos must stay together."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,14 +16,19 @@ from plantlit.data.dataset import Dataset, Photo, Split
 from plantlit.data.leaks.copies import Match
 from plantlit.data.leaks.lookalikes import ALIKE, Resemblance, nearest
 from plantlit.data.leaks.relations import CANDIDATES, Repeats, bursts, coarse, versions
+from plantlit.data.leaks.series import Shots, by_name, series
 from plantlit.data.leaks.thumbnails import Thumbnails, digests_of
 from plantlit.data.photos.cache import Cache
 from plantlit.progress import progress
 
 _Nearest = list[list[tuple[float, int]]]
 
-_GROUPER = 1
+_GROUPER = 2
 """Part of the cache's key. Raise it when the same photos give other groups."""
+_IN_SERIES = (
+    "Photos that follow each other by name often show one leaf, so such neighbours are grouped together. Renaming the "
+    "files would hide that."
+)
 _ROUNDS = 6
 _FEW = 8
 _SURER = 0.1
@@ -39,9 +44,9 @@ def form_groups(
     at = {digest: index for index, digest in enumerate(digests_of(thumbnails))}
     inputs = [ascii((dataset.photos, matches)).encode(), thumbnails, b"" if embeddings is None else embeddings]
     work = partial(_grouped, dataset, thumbnails, matches, embeddings, at)
-    names, links = Cache("embeddings", "groups", _GROUPER).remembered(inputs, work)
+    names, links, in_series = Cache("embeddings", "groups", _GROUPER).remembered(inputs, work)
     grouped = dataset.of(replace(photo, group=names[at[photo.digest]]) for photo in dataset.photos)
-    return replace(grouped, links=tuple(map(tuple, links)))
+    return replace(grouped, links=tuple(map(tuple, links))).noting(*[_IN_SERIES] * in_series)
 
 
 def _grouped(
@@ -50,9 +55,27 @@ def _grouped(
     matches: Sequence[Match],
     embeddings: NDArray[np.float16] | None,
     at: dict[str, int],
-) -> tuple[list[str], list[tuple[str, str]]]:
-    """The group of each thumbnail, and the links between groups."""
+) -> tuple[list[str], list[tuple[str, str]], bool]:
+    """The group of each thumbnail, the links between groups, and whether any photos come in series."""
+    linked = partial(_linked, dataset, thumbnails, matches, embeddings, at)
+    groups = linked([])
+    runs = [] if embeddings is None else _series(dataset.photos, groups, torch.from_numpy(embeddings), at)
+    groups = linked(runs) if runs else groups  # Linked last, series would chain the groups of look-alikes.
+    names = groups.names(digests := list(at))
+    return names, sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b]), bool(runs)
+
+
+def _linked(
+    dataset: Dataset,
+    thumbnails: Thumbnails,
+    matches: Sequence[Match],
+    embeddings: NDArray[np.float16] | None,
+    at: dict[str, int],
+    runs: Sequence[Sequence[int]],
+) -> "_Groups":
     groups = _Groups(dataset.photos, at)
+    for first, second in (pair for run in runs for pair in pairwise(run)):
+        groups.link(first, second)
     for match in matches:
         groups.link(match.first, match.second)
     for found in versions(dataset.photos):
@@ -63,8 +86,30 @@ def _grouped(
             if groups.may_link(first, second):
                 groups.link(first, second)
         _link_repeat_shots(groups, thumbnails, embeddings)
-    names = groups.names(digests := list(at))
-    return names, sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b])
+    return groups
+
+
+def _series(photos: Sequence[Photo], groups: "_Groups", points: torch.Tensor, at: dict[str, int]) -> list[list[int]]:
+    """Across a given split, if its photos were named before they were dealt; or else within each side."""
+    files: dict[int, dict[int, str]] = defaultdict(dict)
+    for photo in sorted((photo for photo in photos if not photo.given_group), key=lambda photo: photo.file):
+        files[groups.labels[at[photo.digest]]].setdefault(at[photo.digest], photo.file)
+    if not files:
+        return []
+    resemblance, sides = Resemblance.of(points, torch.tensor(groups.labels)), groups.sides
+
+    def shots(label: int, order: list[int], across: bool) -> Shots:
+        held_out = torch.tensor([sides[index] != "train" for index in order]) if across else None
+        names = torch.tensor([groups.sets[index] for index in order])
+        return Shots(order, resemblance.units(points[order], label), names, held_out)
+
+    if len(set(sides)) > 1 and (found := series(shots(n, by_name(own, False), True) for n, own in files.items())):
+        return found
+    return series(
+        shots(label, by_name({index: file for index, file in own.items() if sides[index] == side}, True), False)
+        for label, own in files.items()
+        for side in sorted({sides[index] for index in own})
+    )
 
 
 class _Groups:

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from plantlit.data.leaks.copies import find_matches
 from plantlit.data.leaks.hashes import among, picture_hashes
 from plantlit.data.leaks.lookalikes import Resemblance, nearest
 from plantlit.data.leaks.relations import CANDIDATES, Repeats, bursts, coarse, origin
+from plantlit.data.leaks.series import Shots, by_name, series
 from plantlit.data.leaks.thumbnails import Thumbnails, distinct_files
 
 COPY = "the model was trained or validated on this photo, or on a copy"
@@ -44,6 +45,8 @@ class Learnt:
     embedded: Arrays = field(default_factory=dict)
     thumbnails: Thumbnails | None = None
     """They show the photos, so they are no part of `arrays`. With them, frames and any turned copy are known too."""
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Their names, by digest; no part of `arrays` either. With them, series are known too."""
 
     @classmethod
     def of(
@@ -68,7 +71,7 @@ class Learnt:
             embedded = {"means": found.means.numpy(), "spread": found.spread.numpy(), "units": units.numpy()}
         grouped = np.array([photo.given_group is not None for photo in files] or [False] * len(thumbnails))
         known = _digests(thumbnails), picture_hashes(thumbnails), labels.numpy(), grouped, _hashed_names(photos)
-        return cls(*known, backbone if embedded else None, embedded, thumbnails)
+        return cls(*known, backbone if embedded else None, embedded, thumbnails, {p.digest: p.file for p in files})
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         backbone = np.frombuffer((self.backbone or "").encode(), np.uint8)
@@ -83,6 +86,7 @@ class Learnt:
             backbone=saved["backbone"].tobytes().decode() or None,
             embedded={name: saved[name] for name in ("means", "spread", "units") if name in saved},
             thumbnails=thumbnails if ours else None,
+            files={},
         )
 
     def relatives(
@@ -116,7 +120,35 @@ class Learnt:
                 reasons[photo.digest] = f"{GROUP}, {photo.given_group!r}"
             elif (name := origin(photo)) and _hashed(name) in names:
                 reasons[photo.digest] = REPEAT
+        if embeddings is not None:
+            reasons |= dict.fromkeys(self._in_series(files, labels, embeddings, reasons), REPEAT)
         return reasons
+
+    @property
+    def _resemblance(self) -> Resemblance:
+        return Resemblance(*(torch.from_numpy(self.embedded[name]) for name in ("means", "spread")))
+
+    def _in_series(
+        self, files: Sequence[Photo], labels: NDArray[np.int64], embeddings: NDArray[np.float16], known: Collection[str]
+    ) -> list[str]:
+        """The digests of those that share a series with a learnt photo, and aren't `known` to be related already."""
+        start, sorts = len(self.digests), np.r_[self.labels, labels]
+        named = [self.files.get(digest.tobytes().hex()) for digest in self.digests]
+        named += [None if photo.digest in known else photo.file for photo in files]
+        grouped = [*self.grouped, *(bool(photo.given_group) for photo in files)]
+
+        def shots(label: int) -> Shots:
+            own = {
+                at: name for at in np.flatnonzero(sorts == label).tolist() if (name := named[at]) and not grouped[at]
+            }
+            order = torch.tensor(by_name(own, folders=False), dtype=torch.long)
+            new, units = order >= start, torch.empty(len(order), embeddings.shape[1])
+            units[~new] = torch.nn.functional.normalize(torch.from_numpy(self.embedded["units"])[order[~new]].float())
+            units[new] = self._resemblance.units(torch.from_numpy(embeddings)[order[new] - start], label)
+            return Shots(order.tolist(), units, order, new)
+
+        runs = series(map(shots, np.intersect1d(self.labels, labels).tolist()))
+        return [files[at - start].digest for run in runs if min(run) < start for at in run if at >= start]
 
     def _repeat_shots(
         self,
@@ -129,7 +161,7 @@ class Learnt:
         start, found = len(self.digests), set[int]()
         if embeddings is not None:
             learnt, points = torch.from_numpy(self.embedded["units"]), torch.from_numpy(embeddings)
-            resemblance = Resemblance(*(torch.from_numpy(self.embedded[name]) for name in ("means", "spread")))
+            resemblance = self._resemblance
         elif both is not None:
             learnt, points = coarse(both).split([start, len(files)])
             resemblance = Resemblance.of(learnt, torch.from_numpy(self.labels).clamp(min=0))
