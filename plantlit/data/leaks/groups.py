@@ -23,7 +23,7 @@ from plantlit.progress import progress
 
 _Nearest = list[list[tuple[float, int]]]
 
-_GROUPER = 2
+_GROUPER = 3
 """Part of the cache's key. Raise it when the same photos give other groups."""
 _IN_SERIES = (
     "Photos that follow each other by name often show one leaf, so such neighbours are grouped together. Renaming the "
@@ -97,10 +97,11 @@ def _series(photos: Sequence[Photo], groups: "_Groups", points: torch.Tensor, at
     if not files:
         return []
     resemblance, sides = Resemblance.of(points, torch.tensor(groups.labels)), groups.sides
+    known = np.unique(groups.names(list(at)), return_inverse=True)[1]
 
     def shots(label: int, order: list[int], across: bool) -> Shots:
         held_out = torch.tensor([sides[index] != "train" for index in order]) if across else None
-        names = torch.tensor([groups.sets[index] for index in order])
+        names = torch.from_numpy(known[order])
         return Shots(order, resemblance.units(points[order], label), names, held_out)
 
     if len(set(sides)) > 1 and (found := series(shots(n, by_name(own, False), True) for n, own in files.items())):

@@ -15,8 +15,6 @@ from scipy.ndimage import minimum_filter1d
 from scipy.special import bdtrc
 from torch import Tensor
 
-from plantlit.data.leaks.lookalikes import nearest
-
 _NEAR = 3
 """Within so many places of a photo lie the other views of its leaf."""
 _SESSION = 9
@@ -63,9 +61,13 @@ def _evidence(shots: Shots) -> NDArray[np.int64]:
     if shots.held_out is not None:
         asked, pool = asked[shots.held_out[asked]], pool[~shots.held_out[pool]]
     asked = asked[:_ASKED]
-    found = nearest(shots.units[asked], shots.units[pool], 1, (shots.groups[asked], shots.groups[pool]))
-    steps = [abs(int(place - pool[near[0][1]])) for place, near in zip(asked, found, strict=True) if near]
-    return np.array([len(asked), sum(step <= _NEAR for step in steps), sum(_NEAR < step <= _SESSION for step in steps)])
+    if not len(pool):
+        return np.zeros(3, int)
+    steps, strange = (asked[:, None] - pool).abs(), shots.groups[asked, None] != shots.groups[pool]
+    near, further = strange & (steps <= _NEAR), strange & (steps > _NEAR) & (steps <= _SESSION)
+    best = (shots.units[asked] @ shots.units.T)[:, pool].masked_fill(~strange, -2).argmax(1, keepdim=True)
+    fair = further.sum(1) >= near.sum(1)  # In a small class, every other photo is close by.
+    return np.array([int(own[fair].sum()) for own in (fair, near.gather(1, best), further.gather(1, best))])
 
 
 def _shown(asked: int, near: int, further: int) -> bool:

@@ -82,6 +82,12 @@ def test_names_count_for_nothing_unless_they_show_views_that_looks_miss(case):
     assert not found.notes
 
 
+@pytest.mark.parametrize("size", [2, 4, 6, 8, 12, 20])
+def test_small_classes_are_no_series_for_having_all_their_photos_close_by(size):
+    found = grouped([replace(photo, label=f"c{n // size}") for n, photo in enumerate(shot())], looks(1))
+    assert not found.notes
+
+
 def test_photos_with_a_given_group_are_in_no_series():
     found = grouped(shot(given_group=lambda n: f"plant {n}" if n < 40 else None))
     assert Counter(Counter(photo.group for photo in found.photos).values()) == {1: 40, VIEWS: LEAVES - 10}
