@@ -76,9 +76,9 @@ class Trial:
     def unseen(self, store: EmbeddingStore) -> Dataset:
         """The photos that are related to none that the model learnt from."""
         model, learnt = self.model, self.learnt
-        if learnt.labels[0] < 0:
-            learnt = _completed(learnt, self.home, model.card, store, self.backbone)
         if recorded := recorded_photos(self.home):
+            if learnt.labels[0] < 0:
+                learnt = _completed(learnt, recorded, model.card, store, self.backbone)
             learnt = replace(learnt, files={photo.digest: photo.file for photo in recorded.photos})
         found = survey(with_digests(self.listing, TOGETHER), None, TOGETHER)
         dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if self.backbone else None)
@@ -111,9 +111,9 @@ def _in_the_models_classes(data: DataModule, card: Card) -> Dataset:
     return graded(listing.of(replace(photo, split="test") for photo in listing.photos), terms.reading)
 
 
-def _completed(learnt: Learnt, run: Path, card: Card, store: EmbeddingStore, backbone: str | None) -> Learnt:
+def _completed(learnt: Learnt, recorded: Dataset, card: Card, store: EmbeddingStore, backbone: str | None) -> Learnt:
     """A model of format 1 kept only thumbnails. Its run folder has labels and groups, and may lead to the photos."""
-    if (recorded := recorded_photos(run)) is None or learnt.thumbnails is None:
+    if learnt.thumbnails is None:
         return learnt
     photos, embeddings = [photo for photo in recorded.photos if photo.split != "test"], None
     with suppress(PlantlitError):

@@ -57,36 +57,28 @@ def _grouped(
     at: dict[str, int],
 ) -> tuple[list[str], list[tuple[str, str]], bool]:
     """The group of each thumbnail, the links between groups, and whether any photos come in series."""
-    linked = partial(_linked, dataset, thumbnails, matches, embeddings, at)
+
+    def linked(runs: Sequence[Sequence[int]]) -> _Groups:
+        groups = _Groups(dataset.photos, at)
+        for first, second in (pair for run in runs for pair in pairwise(run)):
+            groups.link(first, second)
+        for match in matches:
+            groups.link(match.first, match.second)
+        for found in versions(dataset.photos):
+            for first, second in pairwise(sorted(map(at.__getitem__, found))):
+                groups.link(first, second)
+        if not all(photo.given_group for photo in dataset.photos):
+            for first, second in (pair for run in bursts(thumbnails, groups.labels) for pair in pairwise(run)):
+                if groups.may_link(first, second):
+                    groups.link(first, second)
+            _link_repeat_shots(groups, thumbnails, embeddings)
+        return groups
+
     groups = linked([])
     runs = [] if embeddings is None else _series(dataset.photos, groups, torch.from_numpy(embeddings), at)
     groups = linked(runs) if runs else groups  # Linked last, series would chain the groups of look-alikes.
     names = groups.names(digests := list(at))
     return names, sorted((digests[a], digests[b]) for a, b in groups.refused if names[a] != names[b]), bool(runs)
-
-
-def _linked(
-    dataset: Dataset,
-    thumbnails: Thumbnails,
-    matches: Sequence[Match],
-    embeddings: NDArray[np.float16] | None,
-    at: dict[str, int],
-    runs: Sequence[Sequence[int]],
-) -> "_Groups":
-    groups = _Groups(dataset.photos, at)
-    for first, second in (pair for run in runs for pair in pairwise(run)):
-        groups.link(first, second)
-    for match in matches:
-        groups.link(match.first, match.second)
-    for found in versions(dataset.photos):
-        for first, second in pairwise(sorted(map(at.__getitem__, found))):
-            groups.link(first, second)
-    if not all(photo.given_group for photo in dataset.photos):
-        for first, second in (pair for run in bursts(thumbnails, groups.labels) for pair in pairwise(run)):
-            if groups.may_link(first, second):
-                groups.link(first, second)
-        _link_repeat_shots(groups, thumbnails, embeddings)
-    return groups
 
 
 def _series(photos: Sequence[Photo], groups: "_Groups", points: torch.Tensor, at: dict[str, int]) -> list[list[int]]:
