@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plantlit.data.dataset import Dataset, Photo, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
-from plantlit.data.leaks.learnt import COPY, Learnt, with_families
+from plantlit.data.leaks.learnt import COPY, REPEAT, Learnt, with_families
 from plantlit.data.leaks.thumbnails import distinct_files, thumbnails_of
 from plantlit.data.prepare import Embed, survey
 from plantlit.data.sources.layouts import read_layout
@@ -105,8 +105,7 @@ class Update:
 
     def _sides(self, new: Dataset, old: Dataset, embed: Embed | None, seed: int) -> Dataset:
         """Relatives of the earlier test photos go. Those of learnt ones, and photos that a model chose, are learnt."""
-        tested = _relatives(new, old.part("test"), embed)
-        learnt = _relatives(new, [photo for photo in old.photos if photo.split != "test"], embed)
+        tested, learnt = _relatives(new, old, embed)
 
         def reason(photo: Photo) -> str | None:
             if photo.digest in tested:
@@ -142,10 +141,24 @@ def _moved(dataset: Dataset, files: dict[str, str]) -> Dataset:
     )
 
 
-def _relatives(new: Dataset, others: Sequence[Photo], embed: Embed | None) -> dict[str, str]:
-    if not (new.photos and others):
-        return {}
-    classes = sorted(classes_of((*others, *new.photos)))
-    theirs, ours = (embed(distinct_files(photos)) if embed else None for photos in (others, new.photos))
-    known = Learnt.of(thumbnails_of(others, new.root), others, classes, None, theirs)
-    return with_families(known.relatives(new.photos, thumbnails_of(new.photos, new.root), classes, ours), new.photos)
+def _relatives(new: Dataset, old: Dataset, embed: Embed | None) -> list[dict[str, str]]:
+    """Those of the earlier test photos, and those of the learnt ones."""
+    if not new.photos:
+        return [{}, {}]
+    classes, thumbnails = sorted(classes_of((*old.photos, *new.photos))), thumbnails_of(new.photos, new.root)
+    ours = embed(distinct_files(new.photos)) if embed else None
+
+    def known(photos: Sequence[Photo]) -> Learnt:
+        theirs = embed(distinct_files(photos)) if embed else None
+        return Learnt.of(thumbnails_of(photos, new.root), photos, classes, None, theirs)
+
+    parts = old.part("test"), [photo for photo in old.photos if photo.split != "test"]
+    found = [
+        replace(known(part), files={}).relatives(new.photos, thumbnails, classes, ours) if part else {}
+        for part in parts
+    ]
+    # Among the few photos of one side, series may not show.
+    mates = known(old.photos).in_series(new.photos, classes, ours, {*found[0], *found[1]})
+    for own, digests in zip(found, ({photo.digest for photo in part} for part in parts), strict=True):
+        own |= {digest: REPEAT for digest, others in mates.items() if others & digests}
+    return [with_families(own, new.photos) for own in found]

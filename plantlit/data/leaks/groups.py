@@ -23,7 +23,7 @@ from plantlit.progress import progress
 
 _Nearest = list[list[tuple[float, int]]]
 
-_GROUPER = 3
+_GROUPER = 4
 """Part of the cache's key. Raise it when the same photos give other groups."""
 _IN_SERIES = (
     "Photos that follow each other by name often show one leaf, so such neighbours are grouped together. Renaming the "
@@ -59,7 +59,7 @@ def _grouped(
     """The group of each thumbnail, the links between groups, and whether any photos come in series."""
 
     def linked(runs: Sequence[Sequence[int]]) -> _Groups:
-        groups = _Groups(dataset.photos, at)
+        groups = _Groups(dataset.photos, at, in_series=bool(runs))
         for first, second in (pair for run in runs for pair in pairwise(run)):
             groups.link(first, second)
         for match in matches:
@@ -108,8 +108,8 @@ def _series(photos: Sequence[Photo], groups: "_Groups", points: torch.Tensor, at
 class _Groups:
     """Over the distinct files, by index. Label 0 is that of a file which isn't used."""
 
-    def __init__(self, photos: Sequence[Photo], at: dict[str, int]) -> None:
-        self.sets, self.labels = DisjointSet(range(len(at))), [0] * len(at)
+    def __init__(self, photos: Sequence[Photo], at: dict[str, int], in_series: bool) -> None:
+        self.sets, self.labels, self.in_series = DisjointSet(range(len(at))), [0] * len(at), in_series
         self.sides: list[Split] = ["train"] * len(at)
         self.refused: set[tuple[int, int]] = set()
         self.loose: dict[int, int] = {}
@@ -219,7 +219,9 @@ def _grow(groups: _Groups, members: list[int], units: torch.Tensor, repeats: Rep
             if across or not (groups.may_link(first, second) and repeats(first, second, pairs[first, second])):
                 continue
             own, other = ([place[at] for at in groups.sets.subset(one) if at in place] for one in (first, second))
-            if not repeats(first, second, pairs[first, second] - _SURER) and _chained(units, own, other, repeats.sure):
+            # A series touches others through each of its photos, so there only frames may make a chain.
+            cosine = 0 if groups.in_series else pairs[first, second] - _SURER
+            if not repeats(first, second, cosine) and _chained(units, own, other, repeats.sure):
                 for a, b in (units[own] @ units[other].T >= repeats.sure - 1e-6).nonzero().tolist():
                     groups.refuse(members[own[a]], members[other[b]])
             else:

@@ -98,7 +98,7 @@ class Learnt:
     ) -> dict[str, str]:
         """The digest of each photo that is related to a learnt one, with how. The arrays follow its distinct files."""
         files, start = distinct_files(photos), len(self.digests)
-        labels = np.array([[*classes, ""].index(photo.sort) if self.labels[0] >= 0 else -1 for photo in files])
+        labels = self._labels_of(files, classes)
         both = None if self.thumbnails is None else np.concatenate([self.thumbnails, thumbnails])
         alike = set() if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
         found = dict.fromkeys(alike | self._repeat_shots(both, files, labels, None), REPEAT)
@@ -120,20 +120,28 @@ class Learnt:
                 reasons[photo.digest] = f"{GROUP}, {photo.given_group!r}"
             elif (name := origin(photo)) and _hashed(name) in names:
                 reasons[photo.digest] = REPEAT
-        if embeddings is not None:
-            reasons |= dict.fromkeys(self._in_series(files, labels, embeddings, reasons), REPEAT)
-        return reasons
+        return reasons | dict.fromkeys(self.in_series(photos, classes, embeddings, reasons), REPEAT)
+
+    def _labels_of(self, files: Sequence[Photo], classes: Sequence[str]) -> NDArray[np.int64]:
+        return np.array([[*classes, ""].index(photo.sort) if self.labels[0] >= 0 else -1 for photo in files])
 
     @property
     def _resemblance(self) -> Resemblance:
         return Resemblance(*(torch.from_numpy(self.embedded[name]) for name in ("means", "spread")))
 
-    def _in_series(
-        self, files: Sequence[Photo], labels: NDArray[np.int64], embeddings: NDArray[np.float16], known: Collection[str]
-    ) -> list[str]:
-        """The digests of those that share a series with a learnt photo, and aren't `known` to be related already."""
-        start, sorts = len(self.digests), np.r_[self.labels, labels]
-        named = [self.files.get(digest.tobytes().hex()) for digest in self.digests]
+    def in_series(
+        self,
+        photos: Sequence[Photo],
+        classes: Sequence[str],
+        embeddings: NDArray[np.float16] | None,
+        known: Collection[str],
+    ) -> dict[str, set[str]]:
+        """By digest, the learnt photos that each shares a series with, unless it is `known` to be related already."""
+        if embeddings is None or not self.files:
+            return {}
+        files, digests = distinct_files(photos), [digest.tobytes().hex() for digest in self.digests]
+        start, labels = len(digests), self._labels_of(files, classes)
+        sorts, named = np.r_[self.labels, labels], list(map(self.files.get, digests))
         named += [None if photo.digest in known else photo.file for photo in files]
         grouped = [*self.grouped, *(bool(photo.given_group) for photo in files)]
 
@@ -148,7 +156,8 @@ class Learnt:
             return Shots(order.tolist(), units, order, new)
 
         runs = series(map(shots, np.intersect1d(self.labels, labels).tolist()))
-        return [files[at - start].digest for run in runs if min(run) < start for at in run if at >= start]
+        mixed = ((run, {digests[at] for at in run if at < start}) for run in runs if min(run) < start)
+        return {files[at - start].digest: learnt for run, learnt in mixed for at in run if at >= start}
 
     def _repeat_shots(
         self,

@@ -98,6 +98,18 @@ def test_later_photos_change_no_earlier_group():
     assert [photo.group for photo in before.photos] == [photo.group for photo in after.photos[:200]]
 
 
+def test_look_alikes_in_other_series_make_no_chain_and_are_still_kept_apart():
+    embeddings, random = looks(), np.random.default_rng(3)
+    pairs = [(n + 1, n + 14) for n in range(0, 220, 3 * VIEWS)]  # From every third leaf to the next such.
+    for pair in pairs:
+        embeddings[list(pair)] += 4 * random.normal(size=1200)
+    found = grouped(shot(), embeddings)
+    assert max(Counter(photo.group for photo in found.photos).values()) <= 4 * VIEWS
+    for seed in range(5):
+        sides = {DIGESTS.index(p.digest): p.split for p in split_apart(found, 0.2, 0.2, seed).photos}
+        assert all(sides[a] == sides[b] for a, b in pairs if a in sides and b in sides)
+
+
 def test_a_given_split_that_cuts_through_series_loses_their_training_photos():
     def side(n):
         return "test" if SHUFFLED[n] < 36 else "train"
@@ -128,23 +140,28 @@ def test_a_model_knows_other_views_of_its_leaves_among_new_photos(by_leaf):
     assert found.keys() == {photo.digest for photo in new if LEAF[photo.digest] in leaves(old)}
 
 
-def test_neither_fit_nor_test_scores_a_view_of_a_learnt_leaf(tmp_path, monkeypatch):
-    def number(path):
-        return int(path[-7:-4])
+def number(path):
+    return int(path[-7:-4])
 
+
+def leaves_in(table, *splits):
+    return {number(row["path"]) // VIEWS for row in rows(table) if row.get("split") in (None, *splits)}
+
+
+def test_no_command_puts_views_of_one_leaf_on_both_sides(tmp_path, monkeypatch):
     def embed(store, features, photos, **_):
         return looks()[[number(photo.file) for photo in photos]].astype(np.float16)
-
-    def leaves_in(table, *splits):
-        return {number(row["path"]) // VIEWS for row in rows(table) if row.get("split") in (None, *splits)}
 
     monkeypatch.setattr(EmbeddingStore, "embed_lookalikes", embed)
     for n in SHOTS:
         folder = "later" if n % VIEWS == 1 else "first"
         write(scene(n), tmp_path / folder / "ab"[n // 120] / f"IMG_{n:03}.jpg")
     cli("fit", "--data.root", "first", *small(), "--data.likeness_backbone", TINY, "--out", "run")
-    learnt = leaves_in("run/split.csv", "train", "val")
-    assert learnt.isdisjoint(leaves_in("run/predictions.csv"))
+    learnt, tested = leaves_in("run/split.csv", "train", "val"), leaves_in("run/predictions.csv")
+    assert learnt.isdisjoint(tested)
     assert any("follow each other by name" in note for note in metrics(tmp_path / "run")["notes"])
     cli("test", "run", "--data.root", "later", "--out", "out")
     assert leaves_in("out/skipped.csv") >= learnt
+    cli("fit", "--from", "run", "--data.root", "later", "--xgboost", "false", "--out", "update")
+    assert leaves_in("update/split.csv", "train", "val") == learnt
+    assert len(rows("update/split.csv")) > len(rows("run/split.csv")) + 0.9 * len(learnt)
