@@ -19,7 +19,6 @@ _SETTLED = (
     ".*Checkpoint directory .* exists and is not empty",
     ".*configure_optimizers` returned `None`",
     ".*The dirpath has changed",
-    ".*overridden `on_after_batch_transfer` in `LightningModule` but",
 )
 _CHATTY = ("lightning.pytorch", "lightning.fabric", "optuna")
 

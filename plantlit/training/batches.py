@@ -108,6 +108,6 @@ class EmbeddingBatches(_Batches):
         return torch.from_numpy(np.concatenate(rows)).float()
 
 
-def as_collated(batch: Batch) -> Batch:
-    """The data sets build whole batches themselves."""
-    return batch
+def as_collated(device: str, batch: Batch) -> Batch:
+    """The data sets build whole batches themselves. An Apple GPU trains in plain order, not channels-last."""
+    return (batch[0].contiguous(), batch[1]) if device == "mps" else batch

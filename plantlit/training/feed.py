@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -111,7 +112,7 @@ class Feed:
             batch_size=batch_size,
             sampler=draws,
             num_workers=processes,
-            collate_fn=as_collated,  # type: ignore[arg-type]
+            collate_fn=partial(as_collated, self.store.engine.device.type),
             pin_memory=on_gpu,
             persistent_workers=processes > 0,
             generator=torch.Generator(),  # Or starting a loader would draw from the stream that dropout uses.

@@ -274,9 +274,6 @@ class Method(Judged):
         self._train.reset()
         self._recent.clear()
 
-    def on_after_batch_transfer(self, batch: Batch, loader: int) -> Batch:
-        return (batch[0].contiguous(), batch[1]) if self.device.type == "mps" else batch
-
     def training_step(self, batch: Batch, index: int) -> Tensor:
         loss, logits = self.loss(*batch)
         self._train["loss"].update(loss.detach())

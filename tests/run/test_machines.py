@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock, patch
 
@@ -99,6 +100,13 @@ def test_gradients_can_be_clipped_under_mixed_precision(photos):
     settings = {"accelerator": "cpu", "max_epochs": 1, "logger": False, "enable_checkpointing": False}
     Trainer(plugins=[MixedPrecision("bf16-mixed", "cpu")], gradient_clip_val=1, **settings).fit(method, datamodule=data)
     assert method.network.head.weight.abs().sum() > 0
+
+
+@pytest.mark.parametrize(("device", "order"), [("cpu", torch.channels_last), ("mps", torch.contiguous_format)])
+def test_only_an_apple_gpu_is_served_its_pixels_in_plain_order(device, order, photos):
+    feed = plantlit.DataModule(photos, likeness_backbone=None, image_size=32).feed
+    feed = replace(feed, store=feed.store.on(Engine(torch.device(device), bf16=False)))
+    assert next(iter(feed.loader("train", 0)))[0].is_contiguous(memory_format=order)
 
 
 def test_a_transformer_with_as_many_rows_as_channels_is_read_on_the_right_axes():
