@@ -79,7 +79,7 @@ class Trial:
         if recorded := recorded_photos(self.home):
             if learnt.labels[0] < 0:
                 learnt = _completed(learnt, recorded, model.card, store, self.backbone)
-            learnt = replace(learnt, files={photo.digest: photo.file for photo in recorded.photos})
+            learnt = replace(learnt, photos=[photo for photo in recorded.photos if photo.split != "test"])
         found = survey(with_digests(self.listing, TOGETHER), None, TOGETHER)
         dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if self.backbone else None)
         if not dataset.photos:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from plantlit.data.dataset import Dataset, Photo, classes_of
+from plantlit.data.dataset import SPLITS, Dataset, Photo, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
-from plantlit.data.leaks.learnt import COPY, REPEAT, Learnt, with_families
+from plantlit.data.leaks.learnt import COPY, Learnt, Tie, with_families
 from plantlit.data.leaks.thumbnails import distinct_files, thumbnails_of
 from plantlit.data.prepare import Embed, survey
 from plantlit.data.sources.layouts import read_layout
@@ -104,13 +104,16 @@ class Update:
         return old.of(fixed).noting(*[f"The labels of {len(told)} earlier photos are corrected."] * bool(told))
 
     def _sides(self, new: Dataset, old: Dataset, embed: Embed | None, seed: int) -> Dataset:
-        """Relatives of the earlier test photos go. Those of learnt ones, and photos that a model chose, are learnt."""
-        tested, learnt = _relatives(new, old, embed)
+        """Relatives of the earlier test photos go, and others join theirs. Photos that a model chose are learnt."""
+        ties = _ties(new, old, embed)
+        trained, validated, tested = (_mates(new, ties, old.part(side)) for side in SPLITS)
+        learnt = with_families({tie.digest: tie.reason for tie in ties}, new.photos)
 
         def reason(photo: Photo) -> str | None:
             if photo.digest in tested:
                 return "a copy, a repeat shot or of the group of one of the earlier run's test photos"
-            related = learnt.get(photo.digest)
+            if (related := learnt.get(photo.digest)) != COPY and photo.digest in trained and photo.digest in validated:
+                return "related both to training and to validation photos of the earlier run"
             return related if related == COPY or photo.split in ("val", "test") else None
 
         new, rule, given = new.without(reason), self.data.split_rule, {photo.split for photo in new.photos}
@@ -120,6 +123,7 @@ class Update:
             )
         for side in (side for side in ("test", "val") if side in given):
             new = keep_apart(new, side, given=True)
+        new = new.of(replace(p, split="val") if p.digest in validated else p for p in new.photos)
         free = [photo for photo in new.photos if photo.split in (None, "train")]
         related, chosen = {p.group for p in free if p.digest in learnt}, {p.group for p in free if p.chosen}
         fair, classes = [p for p in free if p.group not in related | chosen], set(old.classes)
@@ -132,7 +136,8 @@ class Update:
         new = new.of(
             replace(p, split=placed.get(p.group, "train")) if p.split in (None, "train") else p for p in new.photos
         )
-        return count_copies_once(keep_apart(keep_apart(new, "test", given=False), "val", given=False))
+        new = count_copies_once(keep_apart(keep_apart(new, "test", given=False), "val", given=False))
+        return replace(new, links=(*new.links, *trained.items()))  # So that no fold scores one by the other.
 
 
 def _moved(dataset: Dataset, files: dict[str, str]) -> Dataset:
@@ -141,10 +146,9 @@ def _moved(dataset: Dataset, files: dict[str, str]) -> Dataset:
     )
 
 
-def _relatives(new: Dataset, old: Dataset, embed: Embed | None) -> list[dict[str, str]]:
-    """Those of the earlier test photos, and those of the learnt ones."""
+def _ties(new: Dataset, old: Dataset, embed: Embed | None) -> list[Tie]:
     if not new.photos:
-        return [{}, {}]
+        return []
     classes, thumbnails = sorted(classes_of((*old.photos, *new.photos))), thumbnails_of(new.photos, new.root)
     ours = embed(distinct_files(new.photos)) if embed else None
 
@@ -152,13 +156,13 @@ def _relatives(new: Dataset, old: Dataset, embed: Embed | None) -> list[dict[str
         theirs = embed(distinct_files(photos)) if embed else None
         return Learnt.of(thumbnails_of(photos, new.root), photos, classes, None, theirs)
 
+    # Apart, so that nearer learnt photos hide no test photo; but among the few of one side, series may not show.
     parts = old.part("test"), [photo for photo in old.photos if photo.split != "test"]
-    found = [
-        replace(known(part), files={}).relatives(new.photos, thumbnails, classes, ours) if part else {}
-        for part in parts
-    ]
-    # Among the few photos of one side, series may not show.
-    mates = known(old.photos).in_series(new.photos, classes, ours, {*found[0], *found[1]})
-    for own, digests in zip(found, ({photo.digest for photo in part} for part in parts), strict=True):
-        own |= {digest: REPEAT for digest, others in mates.items() if others & digests}
-    return [with_families(own, new.photos) for own in found]
+    ties = [tie for part in parts if part for tie in known(part).ties(new.photos, thumbnails, classes, ours)]
+    return ties + known(old.photos).in_series(new.photos, classes, ours, ties)
+
+
+def _mates(new: Dataset, ties: Sequence[Tie], others: Sequence[Photo]) -> dict[str, str]:
+    """By digest, one of the `others` for each new photo that has a relative among them."""
+    digests = {photo.digest for photo in others}
+    return with_families({tie.digest: tie.learnt for tie in ties if tie.learnt in digests}, new.photos)

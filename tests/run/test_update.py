@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 import pytest
 from albumentations import RandomResizedCrop
-from PIL import Image
+from PIL import Image, ImageChops
 
 import plantlit
 from plantlit import Geometry, PlantlitError
@@ -76,6 +76,30 @@ def test_no_relative_of_an_old_test_photo_is_learnt_and_only_new_photos_are_deco
     assert (
         sum(side == "train" for side in sides(run).values()) == sum(side == "train" for side in sides(old).values()) + 6
     )
+
+
+@pytest.mark.parametrize("tie", ["frame", "group"])
+def test_relatives_of_learnt_photos_keep_to_their_side_and_are_not_scored(tie):
+    def table(folder, group):
+        files = [file.relative_to(folder) for file in sorted(Path(folder).glob("*/*"))]
+        write_csv(Path("t.csv"), ("path", "label", "leaf"), [(f.as_posix(), f.parent.name, group(f)) for f in files])
+        return {"labels": "t.csv", "group_column": "leaf"} if tie == "group" else {}
+
+    settings = table(scenes(Path("p")), lambda file: f"{file.parent}-{file.stem}")
+    grouping = [f"--data.{key}={value}" for key, value in settings.items()]
+    cli("fit", "--data.root", "p", *grouping, *small(), "--xgboost", "false", "--out", "old")
+    farm("new", 4, seed=7)
+    chosen = {}
+    for side in ("train", "val"):
+        for number, path in enumerate([Path(path) for path, own in sides("old").items() if own == side][::4][:3]):
+            frame = ImageChops.offset(Image.open("p" / path), 5, 3) if tie == "frame" else scene([9, len(chosen)])
+            write(frame, Path("new", again := f"{path.parent}/{side}{number}.jpg"))
+            chosen[again] = side, f"{path.parent}-{path.stem}".upper()
+    settings = table("new", lambda file: chosen.get(file.as_posix(), ("", f"new {file}"))[1])
+    result = plantlit.fit("new", from_="old", xgboost=False, **settings)
+    assert sides(result.folder).items() >= sides("old").items()
+    assert {path: sides(result.folder)[path] for path in chosen} == {path: side for path, (side, _) in chosen.items()}
+    assert result.metrics["update"]["rows"][1]["n"] == 12
 
 
 def test_a_new_class_gets_test_photos_and_chosen_photos_are_scored_apart(run_of):

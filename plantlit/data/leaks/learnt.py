@@ -2,9 +2,10 @@
 
 import hashlib
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import compress, permutations
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,6 +29,15 @@ Arrays = Mapping[str, NDArray[Any]]
 _SAVED = ("digests", "hashes", "labels", "grouped", "names")
 
 
+class Tie(NamedTuple):
+    """Between a photo and a learnt one, by their digests."""
+
+    digest: str
+    learnt: str
+    """Empty where only a hash of it is known."""
+    reason: str
+
+
 @dataclass(frozen=True)
 class Learnt:
     """With a row for each distinct file."""
@@ -45,8 +55,8 @@ class Learnt:
     embedded: Arrays = field(default_factory=dict)
     thumbnails: Thumbnails | None = None
     """They show the photos, so they are no part of `arrays`. With them, frames and any turned copy are known too."""
-    files: Mapping[str, str] = field(default_factory=dict)
-    """Their names, by digest; no part of `arrays` either. With them, series are known too."""
+    photos: Sequence[Photo] = ()
+    """No part of `arrays` either. With their names, series are known too."""
 
     @classmethod
     def of(
@@ -70,8 +80,9 @@ class Learnt:
                     units[rows] = (127 * block / block.abs().amax(1, keepdim=True).clamp(min=1e-9)).round().char()
             embedded = {"means": found.means.numpy(), "spread": found.spread.numpy(), "units": units.numpy()}
         grouped = np.array([photo.given_group is not None for photo in files] or [False] * len(thumbnails))
-        known = _digests(thumbnails), picture_hashes(thumbnails), labels.numpy(), grouped, _hashed_names(photos)
-        return cls(*known, backbone if embedded else None, embedded, thumbnails, {p.digest: p.file for p in files})
+        names = np.array(sorted({name for photo in photos for name in _names(photo)}), np.uint64)
+        known = _digests(thumbnails), picture_hashes(thumbnails), labels.numpy(), grouped, names
+        return cls(*known, backbone if embedded else None, embedded, thumbnails, photos)
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         backbone = np.frombuffer((self.backbone or "").encode(), np.uint8)
@@ -86,7 +97,7 @@ class Learnt:
             backbone=saved["backbone"].tobytes().decode() or None,
             embedded={name: saved[name] for name in ("means", "spread", "units") if name in saved},
             thumbnails=thumbnails if ours else None,
-            files={},
+            photos=(),
         )
 
     def relatives(
@@ -97,30 +108,39 @@ class Learnt:
         embeddings: NDArray[np.float16] | None,
     ) -> dict[str, str]:
         """The digest of each photo that is related to a learnt one, with how. The arrays follow its distinct files."""
-        files, start = distinct_files(photos), len(self.digests)
+        ties = self.ties(photos, thumbnails, classes, embeddings)
+        return {tie.digest: tie.reason for tie in ties + self.in_series(photos, classes, embeddings, ties)}
+
+    def ties(
+        self,
+        photos: Sequence[Photo],
+        thumbnails: Thumbnails,
+        classes: Sequence[str],
+        embeddings: NDArray[np.float16] | None,
+    ) -> list[Tie]:
+        """All but those of series, with the most telling last."""
+        files, start, digests = distinct_files(photos), len(self.digests), self._hex_digests
         labels = self._labels_of(files, classes)
         both = None if self.thumbnails is None else np.concatenate([self.thumbnails, thumbnails])
-        alike = set() if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
-        found = dict.fromkeys(alike | self._repeat_shots(both, files, labels, None), REPEAT)
-        if both is None:
-            found |= dict.fromkeys(np.flatnonzero(among(picture_hashes(thumbnails), self.hashes)).tolist(), COPY)
-        else:
+        shots = [] if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
+        found = [(*pair, REPEAT) for pair in shots + self._repeat_shots(both, files, labels, None)]
+        if both is not None:
             for run in bursts(both, (np.r_[self.labels, labels] + 1).tolist()):
                 learnt, new = [at for at in run if at < start], [at - start for at in run if at >= start]
                 told = self.grouped[learnt].all()
-                found |= {at: REPEAT for at in new if learnt and not (told and files[at].given_group)}
+                found += [(at, learnt[0], REPEAT) for at in new if learnt and not (told and files[at].given_group)]
             for match in sorted(find_matches(both, among_first=start), key=lambda match: match.confirmed):
-                found[match.second - start] = COPY if match.confirmed else REPEAT
-        reasons = {files[at].digest: reason for at, reason in found.items()}
-        names, digests = set(self.names.tolist()), {digest.tobytes().hex() for digest in self.digests}
-        for photo in photos:
-            if photo.digest in digests:
-                reasons[photo.digest] = COPY
-            elif photo.given_group and _hashed(class_key(photo.given_group)) in names:
-                reasons[photo.digest] = f"{GROUP}, {photo.given_group!r}"
-            elif (name := origin(photo)) and _hashed(name) in names:
-                reasons[photo.digest] = REPEAT
-        return reasons | dict.fromkeys(self.in_series(photos, classes, embeddings, reasons), REPEAT)
+                found.append((match.second - start, match.first, COPY if match.confirmed else REPEAT))
+        ties = [Tie(files[new].digest, digests[learnt], reason) for new, learnt, reason in found]
+        if both is None:
+            ties += [Tie(p.digest, "", COPY) for p in compress(files, among(picture_hashes(thumbnails), self.hashes))]
+        bearers = dict.fromkeys(self.names.tolist(), "") | {n: p.digest for p in self.photos for n in _names(p)}
+        ties += [Tie(p.digest, bearers[n], reason) for p in photos for n, reason in _names(p).items() if n in bearers]
+        return ties + [Tie(digest, digest, COPY) for digest in sorted({p.digest for p in files}.intersection(digests))]
+
+    @property
+    def _hex_digests(self) -> list[str]:
+        return [digest.tobytes().hex() for digest in self.digests]
 
     def _labels_of(self, files: Sequence[Photo], classes: Sequence[str]) -> NDArray[np.int64]:
         return np.array([[*classes, ""].index(photo.sort) if self.labels[0] >= 0 else -1 for photo in files])
@@ -134,14 +154,14 @@ class Learnt:
         photos: Sequence[Photo],
         classes: Sequence[str],
         embeddings: NDArray[np.float16] | None,
-        known: Collection[str],
-    ) -> dict[str, set[str]]:
-        """By digest, the learnt photos that each shares a series with, unless it is `known` to be related already."""
-        if embeddings is None or not self.files:
-            return {}
-        files, digests = distinct_files(photos), [digest.tobytes().hex() for digest in self.digests]
+        others: Iterable[Tie],
+    ) -> list[Tie]:
+        """Of the photos that have no `others`."""
+        if embeddings is None or not self.photos:
+            return []
+        files, digests, known = distinct_files(photos), self._hex_digests, {tie.digest for tie in others}
         start, labels = len(digests), self._labels_of(files, classes)
-        sorts, named = np.r_[self.labels, labels], list(map(self.files.get, digests))
+        sorts, named = np.r_[self.labels, labels], list(map({p.digest: p.file for p in self.photos}.get, digests))
         named += [None if photo.digest in known else photo.file for photo in files]
         grouped = [*self.grouped, *(bool(photo.given_group) for photo in files)]
 
@@ -156,8 +176,8 @@ class Learnt:
             return Shots(order.tolist(), units, order, new)
 
         runs = series(map(shots, np.intersect1d(self.labels, labels).tolist()))
-        mixed = ((run, {digests[at] for at in run if at < start}) for run in runs if min(run) < start)
-        return {files[at - start].digest: learnt for run, learnt in mixed for at in run if at >= start}
+        pairs = (pair for run in runs for pair in permutations(run, 2))
+        return [Tie(files[new - start].digest, digests[old], REPEAT) for new, old in pairs if old < start <= new]
 
     def _repeat_shots(
         self,
@@ -165,9 +185,9 @@ class Learnt:
         files: Sequence[Photo],
         labels: NDArray[np.int64],
         embeddings: NDArray[np.float16] | None,
-    ) -> set[int]:
-        """Among each photo's nearest: by the embeddings or, without them, by the thumbnails."""
-        start, found = len(self.digests), set[int]()
+    ) -> list[tuple[int, int]]:
+        """Each photo with the learnt ones among its nearest: by the embeddings or, without them, by the thumbnails."""
+        start, found = len(self.digests), list[tuple[int, int]]()
         if embeddings is not None:
             learnt, points = torch.from_numpy(self.embedded["units"]), torch.from_numpy(embeddings)
             resemblance = self._resemblance
@@ -185,7 +205,7 @@ class Learnt:
                 for cosine, at in candidates:
                     told = files[index].given_group and self.grouped[pool[at]]
                     if repeats(pool[at], start + index, 0 if told else cosine):
-                        found.add(index)
+                        found.append((index, pool[at]))
         return found
 
 
@@ -200,9 +220,10 @@ def _digests(thumbnails: Thumbnails) -> NDArray[np.uint8]:
     return np.frombuffer(bytes.fromhex(thumbnails["digest"].tobytes().decode()), np.uint8).reshape(-1, 32)
 
 
-def _hashed_names(photos: Iterable[Photo]) -> NDArray[np.uint64]:
-    names = {name for p in photos for name in (p.given_group and class_key(p.given_group), origin(p)) if name}
-    return np.array(sorted(map(_hashed, names)), np.uint64)
+def _names(photo: Photo) -> dict[int, str]:
+    """The hash of each that it has, with what it means to share it."""
+    reasons = {origin(photo): REPEAT, class_key(photo.given_group or ""): f"{GROUP}, {photo.given_group!r}"}
+    return {_hashed(name): reason for name, reason in reasons.items() if name}
 
 
 def _hashed(name: str) -> int:
