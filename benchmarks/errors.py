@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import mean
 
 from benchmarks.harness import fitted, options, read_rows, settings_of, show, with_interval
-from plantlit.evaluation.metrics import sign_test
+from plantlit.evaluation.metrics import paired_test
 
 CROPS = ("sugarcane", "cotton", "coffee", "seedlings", "rice-voc", "apple-field", "deepweeds")
 
@@ -28,14 +28,15 @@ def main() -> None:
             same = ["--data.root", Path(settings["root"]).absolute(), "--data.labels", ours / "split.csv"]
             fitted(theirs, *same, "--seed_everything", seed, release=given.against)
             other = right(theirs)
-            pairs.append([(hit, other[path]) for path, hit in right(ours).items() if path in other])
+            group = {row["path"]: row["group"] for row in read_rows(ours / "split.csv")}
+            pairs.append([(hit, other[path], group[path]) for path, hit in right(ours).items() if path in other])
         errors = [sum(not pair[side] for run in pairs for pair in run) for side in (0, 1)]
         ratios.append(errors[0] / errors[1])
-        chance = sign_test(pairs[0].count((True, False)), pairs[0].count((False, True)))
+        chance = paired_test(*zip(*pairs[0], strict=True))
         rows.append(
             (name, with_interval(scores[0]), sum(map(len, pairs)), *errors, f"{ratios[-1]:.2f}", f"{chance:.3f}")
         )
-    show(("Set", "First split", "Scored", "Errors", "The other's", "Ratio", "McNemar's p, first split"), rows)
+    show(("Set", "First split", "Scored", "Errors", "The other's", "Ratio", "Paired p, first split"), rows)
     print(f"Mean ratio: {mean(ratios):.3f}")
 
 

@@ -41,7 +41,9 @@ def main(arguments: list[str]) -> None:
         print(f"\n{'% ' * (config.format == 'latex')}Mean and standard deviation over seeds:\n", file=out)
         _show(*spread, "text" if config.format == "csv" else config.format, out)
     if len(runs) > 1:
-        print(f"p_value is McNemar's exact test on the test photos, against {runs[0].folder}.", file=sys.stderr)
+        print(
+            f"p_value is an exact paired test on the groups of test photos, against {runs[0].folder}.", file=sys.stderr
+        )
     for note in compare.cautions(runs):
         print(f"Warning: {note}", file=sys.stderr)
     if config.plot:

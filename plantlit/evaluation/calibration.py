@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from plantlit.data.dataset import Photo
 from plantlit.errors import PlantlitError
-from plantlit.evaluation.metrics import sign_test
+from plantlit.evaluation.metrics import paired_test
 from plantlit.inference.model import Decision, Head, strangeness
 from plantlit.tasks.task import Task
 
@@ -51,10 +51,10 @@ class Evidence:
     """How many the model learnt from. Some may have no photos here."""
 
 
-def choose_head(right: dict[Head, Tensor]) -> Head:
+def choose_head(right: dict[Head, Tensor], groups: Sequence[str]) -> Head:
     """The network, unless a head with trees is right on more validation photos than chance explains."""
     chances = {
-        head: sign_test(int((hits & ~right["network"]).sum()), int((~hits & right["network"]).sum()))
+        head: paired_test(hits.numpy(), right["network"].numpy(), groups)
         for head, hits in right.items()
         if hits.sum() > right["network"].sum()
     }

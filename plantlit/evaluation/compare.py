@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 
 from plantlit.errors import PlantlitError
-from plantlit.evaluation.metrics import mean_and_spread, sign_test
+from plantlit.evaluation.metrics import mean_and_spread, paired_test
 from plantlit.files import read_json
 from plantlit.inference.predictor import load
 from plantlit.inference.saved import model_folder
@@ -34,17 +34,21 @@ class Run:
     metrics: Scores
     right: dict[tuple[str, str], bool]
     """For each test photo, by path and true label, whether the run got it right."""
+    groups: dict[str, str]
+    """By path."""
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
         try:
             metrics = read_json(folder / "metrics.json")
             metrics["val"]
-            with (folder / "predictions.csv").open(encoding="utf-8", newline="") as file:
-                right = {(r["path"], r["true_label"]): r["label"] == r["true_label"] for r in csv.DictReader(file)}
+            answers = _rows(folder / "predictions.csv")
+            right = {(row["path"], row["true_label"]): row["label"] == row["true_label"] for row in answers}
+            group_of = {row["path"]: row["group"] for row in _rows(folder / "split.csv")}
+            groups = {path: group_of[path] for path, _ in right}
         except (OSError, ValueError, KeyError) as error:
             raise PlantlitError(f"{folder} isn't a finished run; give folders that `plantlit fit` wrote.") from error
-        return cls(folder, metrics, right)
+        return cls(folder, metrics, right, groups)
 
     @cached_property
     def settings(self) -> dict[str, str]:
@@ -59,6 +63,11 @@ class Run:
                 for name, one in inner.items()
             }
         return found
+
+
+def _rows(table: Path) -> list[dict[str, str]]:
+    with table.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
 
 
 def expanded(folders: Sequence[Path]) -> list[Path]:
@@ -124,8 +133,9 @@ def _row(run: Run, first: Run) -> list[object]:
     """The p-value is that of a paired test against the first run, where they share their test photos."""
     test, p_value = run.metrics["test"], None
     if run is not first and run.right and run.right.keys() == first.right.keys():
-        outcomes = [(run.right[photo], first.right[photo]) for photo in run.right]
-        p_value = sign_test(outcomes.count((True, False)), outcomes.count((False, True)))
+        coarser = min(first.groups, run.groups, key=lambda groups: len(set(groups.values())))
+        groups = [coarser[path] for path, _ in run.right]
+        p_value = paired_test(list(run.right.values()), [first.right[photo] for photo in run.right], groups)
     shares = [
         run.metrics.get("val", {}).get("accuracy"),
         test["accuracy"],

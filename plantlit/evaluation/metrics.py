@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import special
+from numpy.typing import ArrayLike, NDArray
 
 Indices = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -30,10 +29,19 @@ def calibration_error(confidence: Floats, right: NDArray[np.bool_]) -> float:
     return float(np.abs(stated - seen) @ counts / counts.sum())
 
 
-def sign_test(wins: int, losses: int) -> float:
-    """The exact two-sided chance of a difference this large between two equally good models (McNemar's test)."""
-    total = wins + losses
-    return min(1.0, 2 * float(special.bdtr(min(wins, losses), total, 0.5))) if total else 1.0
+def paired_test(right: ArrayLike, other: ArrayLike, groups: ArrayLike) -> float:
+    """The exact two-sided chance of a difference this large between two equally good models.
+
+    A group's photos stand and fall together, so its whole gain could as well have been a loss. With one photo to a
+    group, that is McNemar's test.
+    """
+    group = np.unique(groups, return_inverse=True)[1]
+    gains = np.bincount(group, np.asarray(right, float) - np.asarray(other, float)).astype(int)
+    chances = np.zeros(min(gains.clip(0).sum(), (-gains).clip(0).sum()) + 1)  # Of each total, up to the smaller side's.
+    chances[0] = 1
+    for size in np.abs(gains[gains != 0]):
+        chances = (chances + np.pad(chances, (size, 0))[:-size]) / 2
+    return min(1.0, 2 * float(chances.sum()))
 
 
 def mean_and_spread(values: Sequence[float]) -> dict[str, float]:

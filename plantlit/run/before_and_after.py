@@ -10,7 +10,7 @@ import numpy as np
 from plantlit.data.dataset import Dataset, Photo
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.data.splits import deal
-from plantlit.evaluation.metrics import sign_test
+from plantlit.evaluation.metrics import paired_test
 from plantlit.evaluation.scoring import Answers
 from plantlit.features.store import EmbeddingStore
 from plantlit.files import write_json
@@ -64,15 +64,13 @@ def before_and_after(update: Update, dataset: Dataset, tested: Answers, store: E
 
 def _side_by_side(photos: Sequence[Photo], *answers: dict[str, Prediction]) -> Scores:
     found: Scores = {"n": len(photos)}
+    groups = [photo.group for photo in photos]
     before, after = (np.array([said[photo.path].label == photo.label for photo in photos]) for said in answers)
     for when, right, said in zip(("before", "after"), (before, after), answers, strict=True):
-        found[when] = {
-            "accuracy": float(right.mean()),
-            "accuracy_interval": share_interval(right, [p.group for p in photos]),
-        }
+        found[when] = {"accuracy": float(right.mean()), "accuracy_interval": share_interval(right, groups)}
         if photos[0].grade:
             found[when]["grade_accuracy"] = float(np.mean([said[p.path].grade == p.grade for p in photos]))
-    return found | {"p_value": sign_test(int((after & ~before).sum()), int((before & ~after).sum()))}
+    return found | {"p_value": paired_test(after, before, groups)}
 
 
 def _new(update: Update, photos: Sequence[Photo]) -> list[Photo]:

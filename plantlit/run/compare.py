@@ -26,7 +26,8 @@ def on_the_same_photos(folders: Sequence[Path], data: DataModule) -> tuple[list[
         answers = Answers.of(model, photos, store.embed(model.card.features, photos, model.parts))
         facts = {"recipe": {"method": model.card.method}, "synthetic": model.card.crop.synthetic}
         right = {(photo.path, photo.label): bool(hit) for photo, hit in zip(photos, answers.right, strict=True)}
-        runs.append(Run(folder, facts | {"test": answers.scores(model.card.crop)}, right))
+        groups = {photo.path: photo.group for photo in photos}
+        runs.append(Run(folder, facts | {"test": answers.scores(model.card.crop)}, right, groups))
     listed = len({photo.path for trial in trials for photo in trial.listing.photos})
     rest = " The rest are copies, or one of the runs has learnt from them or their relatives, or lacks their class."
     return runs, (

@@ -54,7 +54,7 @@ def calibrated(method: Method, data: DataModule, caution: Caution) -> tuple[Mode
         for name in model.heads
     }
     right = {name: task.credit(own, targets) == 1 for name, own in logits.items()}
-    head = method.head if method.head and method.head in logits else choose_head(right)
+    head = method.head if method.head and method.head in logits else choose_head(right, [p.group for p in val])
     settled, decision = decide(task, head, Evidence(val, logits[head], scores, distances, sources), caution)
     card = replace(model.card, task=settled, decision=decision)
     model = Model(card, model.network, model.boosted, model.familiarity, model.watcher)

@@ -8,6 +8,8 @@ from typing import Any
 
 from plantlit.data.dataset import Dataset
 from plantlit.data.leaks.apart import count_copies_once
+from plantlit.data.leaks.copies import remembered_matches
+from plantlit.data.leaks.groups import form_groups
 from plantlit.data.leaks.learnt import OWN_BACKBONE, Learnt, with_families
 from plantlit.data.leaks.thumbnails import distinct_files
 from plantlit.data.photos.pixels import with_digests
@@ -79,15 +81,20 @@ class Trial:
         if recorded := recorded_photos(self.home):
             if learnt.labels[0] < 0:
                 learnt = _completed(learnt, recorded, model.card, store, self.backbone)
-            learnt = replace(learnt, photos=[photo for photo in recorded.photos if photo.split != "test"])
+            learnt = replace(learnt, photos=recorded.photos)
         found = survey(with_digests(self.listing, TOGETHER), None, TOGETHER)
-        dataset = _unrelated(found, learnt, model, _lookalikes(found, learnt, model, store) if self.backbone else None)
+        embeddings = _lookalikes(found, learnt, model, store) if self.backbone else None
+        dataset = _unrelated(found, learnt, model, embeddings)
         if not dataset.photos:
             raise PlantlitError(
                 f"The model learnt from every usable photo in {dataset.root}, or from its copy, repeat shot or group "
                 f"({': '.join(dataset.skipped[-1])}); test it on other photos."
             )
-        return dataset
+        if embeddings is None:
+            return dataset
+        # Look-alikes join only now: no chain of them takes a photo from the score, but the intervals count them as one.
+        thumbnails = found.thumbnails
+        return TOGETHER.once(lambda: form_groups(dataset, thumbnails, remembered_matches(thumbnails), embeddings))
 
 
 def _in_the_models_classes(data: DataModule, card: Card) -> Dataset:

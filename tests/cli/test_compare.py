@@ -40,6 +40,15 @@ def test_runs_are_ranked_by_validation_and_tested_in_pairs(variant, tmp_path, ca
     assert "good-test validation" in (tmp_path / "curves.svg").read_text(encoding="utf-8")
 
 
+def test_photos_of_one_group_are_one_piece_of_evidence(variant, capsys):
+    runs = variant("first", 0.9, wrong=6), variant("second", 0.8)
+    table = [row | {"group": row["label"]} for row in rows("second/split.csv")]
+    write_csv(Path("second/split.csv"), list(table[0]), (row.values() for row in table))
+    capsys.readouterr()
+    cli("compare", *runs, "--format", "csv")
+    assert [row["p_value"] for row in csv.DictReader(io.StringIO(capsys.readouterr().out))] == ["", str(2 / 2**2)]
+
+
 @pytest.mark.parametrize(("form", "cell"), [("markdown", r"| a\|\<b\> "), ("text", "\na|<b> ")])
 def test_a_runs_name_stays_text(variant, capsys, form, cell):
     cli("compare", variant("a|<b>", 1), "--format", form)

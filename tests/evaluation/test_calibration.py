@@ -20,9 +20,12 @@ def test_flawless_validation_gives_laplaces_confidence_not_certainty(count):
     assert float(confidence) == pytest.approx((count + 1) / (count + 2), abs=1e-3)
 
 
-@pytest.mark.parametrize(("gained", "head"), [(0, "network"), (5, "network"), (6, "sum")])
-def test_trees_are_used_only_for_a_gain_beyond_noise(gained, head):
-    assert choose_head({"network": torch.arange(100) < 80, "sum": torch.arange(100) < 80 + gained}) == head
+@pytest.mark.parametrize(
+    ("gained", "views", "head"), [(0, 1, "network"), (5, 1, "network"), (6, 1, "sum"), (12, 4, "network")]
+)
+def test_trees_are_used_only_for_a_gain_beyond_noise(gained, views, head):
+    right = {"network": torch.arange(100) < 80, "sum": torch.arange(100) < 80 + gained}
+    assert choose_head(right, [f"leaf {n // views}" for n in range(100)]) == head
 
 
 def test_the_threshold_keeps_the_error_rate_with_one_error_to_spare():

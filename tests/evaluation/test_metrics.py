@@ -68,5 +68,15 @@ def test_calibration_error_agrees_with_torchmetrics():
 
 
 def test_the_paired_test_is_the_exact_binomial():
-    assert metrics.sign_test(9, 2) == pytest.approx(stats.binomtest(2, 11).pvalue)
-    assert metrics.sign_test(0, 0) == 1
+    right, other = np.arange(20) < 15, (np.arange(20) >= 9) & (np.arange(20) < 17)
+    assert metrics.paired_test(right, other, range(20)) == pytest.approx(stats.binomtest(2, 11).pvalue)
+    assert metrics.paired_test(right, right, range(20)) == 1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_paired_test_swaps_whole_groups(seed):
+    random = np.random.default_rng(seed)
+    right, other, groups = random.random(60) < 0.8, random.random(60) < 0.6, random.integers(9, size=60)
+    totals = [np.bincount(groups, hits) for hits in (right, other)]
+    exact = stats.permutation_test(totals, lambda a, b: a.sum() - b.sum(), permutation_type="samples")
+    assert metrics.paired_test(right, other, groups) == pytest.approx(exact.pvalue)

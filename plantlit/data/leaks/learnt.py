@@ -56,7 +56,7 @@ class Learnt:
     thumbnails: Thumbnails | None = None
     """They show the photos, so they are no part of `arrays`. With them, frames and any turned copy are known too."""
     photos: Sequence[Photo] = ()
-    """No part of `arrays` either. With their names, series are known too."""
+    """These, and perhaps others; no part of `arrays` either. With their names, series are known too."""
 
     @classmethod
     def of(
@@ -134,8 +134,8 @@ class Learnt:
         ties = [Tie(files[new].digest, digests[learnt], reason) for new, learnt, reason in found]
         if both is None:
             ties += [Tie(p.digest, "", COPY) for p in compress(files, among(picture_hashes(thumbnails), self.hashes))]
-        bearers = dict.fromkeys(self.names.tolist(), "") | {n: p.digest for p in self.photos for n in _names(p)}
-        ties += [Tie(p.digest, bearers[n], reason) for p in photos for n, reason in _names(p).items() if n in bearers]
+        names, bearers = set(self.names.tolist()), {name: p.digest for p in self.photos for name in _names(p)}
+        ties += [Tie(p.digest, bearers.get(n, ""), why) for p in photos for n, why in _names(p).items() if n in names]
         return ties + [Tie(digest, digest, COPY) for digest in sorted({p.digest for p in files}.intersection(digests))]
 
     @property

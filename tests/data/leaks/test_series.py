@@ -162,6 +162,10 @@ def test_no_command_puts_views_of_one_leaf_on_both_sides(tmp_path, monkeypatch):
     assert any("follow each other by name" in note for note in metrics(tmp_path / "run")["notes"])
     cli("test", "run", "--data.root", "later", "--out", "out")
     assert leaves_in("out/skipped.csv") >= learnt
+    for n in range(200, 240):  # New pictures in another class, so that none is left out.
+        write(scene([1, n]), tmp_path / "other" / "a" / f"DSC_{n}.jpg")
+    cli("test", "run", "--data.root", "other", "--out", "other-test")
+    assert [metrics(tmp_path / "other-test")["test"][key] for key in ("n", "groups")] == [40, 40 // VIEWS]
     cli("fit", "--from", "run", "--data.root", "later", "--xgboost", "false", "--out", "update")
     assert leaves_in("update/split.csv", "train", "val") == learnt
     assert len(rows("update/split.csv")) > len(rows("run/split.csv")) + 0.9 * len(learnt)
