@@ -37,6 +37,11 @@ def test_each_member_is_searched_without_the_test_photos_and_the_winner_is_fitte
     assert (tmp_path / "run" / "figures" / "trials.svg").is_file()
 
 
+def test_folds_after_a_search_are_said_to_flatter(photos, capsys):
+    cli("tune", "--data.root", photos, *XEFFDA, "--trials", 1, "--folds", 2, "--out", "run")
+    assert "Note: The folds hold the photos that chose the settings" in capsys.readouterr().out
+
+
 def failing_at(number, error):
     real, calls = tune.train, iter(range(99))
 
