@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plantlit.data.dataset import SPLITS, Dataset, Photo, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
-from plantlit.data.leaks.learnt import COPY, Learnt, Tie, with_families
+from plantlit.data.leaks.learnt import COPY, REPEAT, Learnt, Tie, with_families
 from plantlit.data.leaks.thumbnails import distinct_files, thumbnails_of
 from plantlit.data.prepare import Embed, survey
 from plantlit.data.sources.layouts import read_layout
@@ -67,7 +67,8 @@ class Update:
         old = self._present(hashed, given.photos)
         known = {photo.key for photo in old.photos}
         new = given.of(replace(photo, source=self.source) for photo in given.photos if photo.key not in known)
-        new = self._sides(new, old, embed, self.data.split_rule.seed_under(run_seed))
+        ties = [*_grouped_with(new, old, given), *_ties(new, old, embed)]
+        new = self._sides(new, old, ties, self.data.split_rule.seed_under(run_seed))
         notes = [*old.notes, *new.notes]
         if added := sorted(classes_of(new.photos) - set(self.model.card.task.classes)):
             notes.append(f"New classes: {some(added, 20)}. --data.label_map renames any that is an old one.")
@@ -103,9 +104,8 @@ class Update:
         )
         return old.of(fixed).noting(*[f"The labels of {len(told)} earlier photos are corrected."] * bool(told))
 
-    def _sides(self, new: Dataset, old: Dataset, embed: Embed | None, seed: int) -> Dataset:
+    def _sides(self, new: Dataset, old: Dataset, ties: Sequence[Tie], seed: int) -> Dataset:
         """Relatives of the earlier test photos go, and others join theirs. Photos that a model chose are learnt."""
-        ties = _ties(new, old, embed)
         trained, validated, tested = (_mates(new, ties, old.part(side)) for side in SPLITS)
         learnt = with_families({tie.digest: tie.reason for tie in ties}, new.photos)
 
@@ -144,6 +144,14 @@ def _moved(dataset: Dataset, files: dict[str, str]) -> Dataset:
     return dataset.of(
         replace(p, file=files[p.file], original=files.get(p.original, p.original)) for p in dataset.photos
     )
+
+
+def _grouped_with(new: Dataset, old: Dataset, given: Dataset) -> list[Tie]:
+    """Earlier photos that were `given` again have been grouped with the new ones, as in a first fit."""
+    side = {photo.key: photo.split for photo in old.photos}
+    again = {(photo.group, side[photo.key]): photo.digest for photo in given.photos if photo.key in side}
+    mates = ((photo, again.get((photo.group, split))) for photo in new.photos for split in SPLITS)
+    return [Tie(photo.digest, mate, REPEAT) for photo, mate in mates if mate]
 
 
 def _ties(new: Dataset, old: Dataset, embed: Embed | None) -> list[Tie]:

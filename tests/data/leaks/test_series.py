@@ -148,11 +148,32 @@ def leaves_in(table, *splits):
     return {number(row["path"]) // VIEWS for row in rows(table) if row.get("split") in (None, *splits)}
 
 
-def test_no_command_puts_views_of_one_leaf_on_both_sides(tmp_path, monkeypatch):
+@pytest.fixture
+def looks_by_number(monkeypatch):
     def embed(store, features, photos, **_):
         return looks()[[number(photo.file) for photo in photos]].astype(np.float16)
 
     monkeypatch.setattr(EmbeddingStore, "embed_lookalikes", embed)
+
+
+@pytest.mark.usefixtures("looks_by_number")
+def test_a_few_views_that_are_added_to_the_runs_own_folder_join_their_leaves(tmp_path):
+    def add(shots):
+        for n in shots:
+            write(scene(n), tmp_path / "set" / "ab"[n // 60] / f"IMG_{n:03}.jpg")
+
+    late = range(1, 120, 3 * VIEWS)[:8]  # Too few to show series by themselves.
+    add(set(range(120)) - set(late))
+    cli("fit", "--data.root", "set", *small(), "--data.likeness_backbone", TINY, "--xgboost", "false", "--out", "run")
+    add(late)
+    cli("fit", "--from", "run", "--data.root", "set", "--out", "update")
+    assert {n // VIEWS for n in late} - leaves_in("run/split.csv", "train")
+    for side in ("train", "val", "test"):
+        assert leaves_in("update/split.csv", side) == leaves_in("run/split.csv", side)
+
+
+@pytest.mark.usefixtures("looks_by_number")
+def test_no_command_puts_views_of_one_leaf_on_both_sides(tmp_path):
     for n in SHOTS:
         folder = "later" if n % VIEWS == 1 else "first"
         write(scene(n), tmp_path / folder / "ab"[n // 120] / f"IMG_{n:03}.jpg")
