@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from plantlit.data.classes import class_key
 from plantlit.data.dataset import SPLITS, Dataset, Photo, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.data.leaks.learnt import COPY, REPEAT, Learnt, Tie, with_families
@@ -60,7 +61,12 @@ class Update:
 
     def divided(self, hashed: Dataset, store: EmbeddingStore, run_seed: int, workers: Workers) -> Dataset:
         embed = self.data.lookalikes(store, workers)
-        listed = hashed.of(photo for photo in hashed.photos if not photo.group)
+        spelt = {class_key(name): name for photo in self.earlier.photos if (name := photo.given_group)}
+        listed = hashed.of(
+            replace(photo, given_group=spelt.get(class_key(photo.given_group or ""), photo.given_group))
+            for photo in hashed.photos
+            if not photo.group
+        )
         if not listed.photos:
             raise PlantlitError("None of the new photos can be read ({}: {}).".format(*hashed.skipped[-1]))
         given = survey(listed, embed, workers).grouped
@@ -137,7 +143,8 @@ class Update:
             replace(p, split=placed.get(p.group, "train")) if p.split in (None, "train") else p for p in new.photos
         )
         new = count_copies_once(keep_apart(keep_apart(new, "test", given=False), "val", given=False))
-        return replace(new, links=(*new.links, *trained.items()))  # So that no fold scores one by the other.
+        links = {*trained.items(), *validated.items(), *((tie.digest, tie.learnt) for tie in ties)}
+        return replace(new, links=(*new.links, *sorted(links)))  # So that no fold scores a photo by its relative.
 
 
 def _moved(dataset: Dataset, files: dict[str, str]) -> Dataset:

@@ -8,7 +8,9 @@ from PIL import Image, ImageChops
 
 import plantlit
 from plantlit import Geometry, PlantlitError
+from plantlit.data.splits import folds
 from plantlit.files import write_csv
+from plantlit.run.record import recorded_photos
 from tests.support import CLASSES, cli, marked, metrics, rows, scene, scenes, small, tinted, write
 
 
@@ -89,17 +91,21 @@ def test_relatives_of_learnt_photos_keep_to_their_side_and_are_not_scored(tie):
     grouping = [f"--data.{key}={value}" for key, value in settings.items()]
     cli("fit", "--data.root", "p", *grouping, *small(), "--xgboost", "false", "--out", "old")
     farm("new", 4, seed=7)
-    chosen = {}
+    chosen, mates = {}, {}
     for side in ("train", "val"):
         for number, path in enumerate([Path(path) for path, own in sides("old").items() if own == side][::4][:3]):
             frame = ImageChops.offset(Image.open("p" / path), 5, 3) if tie == "frame" else scene([9, len(chosen)])
             write(frame, Path("new", again := f"{path.parent}/{side}{number}.jpg"))
             chosen[again] = side, f"{path.parent}-{path.stem}".upper()
+            mates[again] = path.as_posix()
     settings = table("new", lambda file: chosen.get(file.as_posix(), ("", f"new {file}"))[1])
     result = plantlit.fit("new", from_="old", xgboost=False, **settings)
     assert sides(result.folder).items() >= sides("old").items()
     assert {path: sides(result.folder)[path] for path in chosen} == {path: side for path, (side, _) in chosen.items()}
     assert result.metrics["update"]["rows"][1]["n"] == 12
+    for fold in folds(recorded_photos(result.folder), 3, 0.2, 0).values():
+        side = {"/".join(photo.file.split("/")[-2:]): photo.split for photo in fold.photos}
+        assert all(side[new] == side[old] for new, old in mates.items() if {new, old} <= side.keys())
 
 
 def test_a_new_class_gets_test_photos_and_chosen_photos_are_scored_apart(run_of):
