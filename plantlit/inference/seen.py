@@ -37,7 +37,7 @@ def load_seen(run: str | Path) -> Learnt:
 def learnt_digests(run: Place) -> set[str]:
     """Of the files that a model learnt from. None are known if it was shared without them."""
     folder = model_folder(run)
-    return {digest.tobytes().hex() for digest in load_seen(folder).digests} if (folder / SEEN).is_file() else set()
+    return set(load_seen(folder).hex_digests) if (folder / SEEN).is_file() else set()
 
 
 def _from_format_1(content: np.ndarray) -> Thumbnails:

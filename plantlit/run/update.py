@@ -9,7 +9,7 @@ from plantlit.data.classes import class_key
 from plantlit.data.dataset import SPLITS, Dataset, Photo, classes_of
 from plantlit.data.leaks.apart import count_copies_once, keep_apart
 from plantlit.data.leaks.learnt import COPY, REPEAT, Learnt, Tie, with_families
-from plantlit.data.leaks.thumbnails import distinct_files, thumbnails_of
+from plantlit.data.leaks.thumbnails import digests_of, distinct_files, thumbnails_of
 from plantlit.data.prepare import Embed, survey
 from plantlit.data.sources.layouts import read_layout
 from plantlit.data.splits import check_split, sides
@@ -165,16 +165,16 @@ def _ties(new: Dataset, old: Dataset, embed: Embed | None) -> list[Tie]:
     if not new.photos:
         return []
     classes, thumbnails = sorted(classes_of((*old.photos, *new.photos))), thumbnails_of(new.photos, new.root)
-    ours = embed(distinct_files(new.photos)) if embed else None
+    ours, earlier = embed(distinct_files(new.photos)) if embed else None, thumbnails_of(old.photos, new.root)
 
     def known(photos: Sequence[Photo]) -> Learnt:
-        theirs = embed(distinct_files(photos)) if embed else None
-        return Learnt.of(thumbnails_of(photos, new.root), photos, classes, None, theirs)
+        theirs, digests = embed(distinct_files(photos)) if embed else None, {photo.digest for photo in photos}
+        return Learnt.of(earlier[[one in digests for one in digests_of(earlier)]], photos, classes, None, theirs)
 
     # Apart, so that nearer learnt photos hide no test photo; but among the few of one side, series may not show.
     parts = old.part("test"), [photo for photo in old.photos if photo.split != "test"]
     ties = [tie for part in parts if part for tie in known(part).ties(new.photos, thumbnails, classes, ours)]
-    return ties + known(old.photos).in_series(new.photos, classes, ours, ties)
+    return ties + known(old.photos).in_series(new.photos, classes, ours, ties) if embed else ties
 
 
 def _mates(new: Dataset, ties: Sequence[Tie], others: Sequence[Photo]) -> dict[str, str]:

@@ -119,7 +119,7 @@ class Learnt:
         embeddings: NDArray[np.float16] | None,
     ) -> list[Tie]:
         """All but those of series, with the most telling last."""
-        files, start, digests = distinct_files(photos), len(self.digests), self._hex_digests
+        files, start, digests = distinct_files(photos), len(self.digests), self.hex_digests
         labels = self._labels_of(files, classes)
         both = None if self.thumbnails is None else np.concatenate([self.thumbnails, thumbnails])
         shots = [] if embeddings is None else self._repeat_shots(both, files, labels, embeddings)
@@ -139,7 +139,7 @@ class Learnt:
         return ties + [Tie(digest, digest, COPY) for digest in sorted({p.digest for p in files}.intersection(digests))]
 
     @property
-    def _hex_digests(self) -> list[str]:
+    def hex_digests(self) -> list[str]:
         return [digest.tobytes().hex() for digest in self.digests]
 
     def _labels_of(self, files: Sequence[Photo], classes: Sequence[str]) -> NDArray[np.int64]:
@@ -159,7 +159,7 @@ class Learnt:
         """Of the photos that have no `others`."""
         if embeddings is None or not self.photos:
             return []
-        files, digests, known = distinct_files(photos), self._hex_digests, {tie.digest for tie in others}
+        files, digests, known = distinct_files(photos), self.hex_digests, {tie.digest for tie in others}
         start, labels = len(digests), self._labels_of(files, classes)
         sorts, named = np.r_[self.labels, labels], list(map({p.digest: p.file for p in self.photos}.get, digests))
         named += [None if photo.digest in known else photo.file for photo in files]
