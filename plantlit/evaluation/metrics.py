@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -44,5 +45,5 @@ def paired_test(right: ArrayLike, other: ArrayLike, groups: ArrayLike) -> float:
     return min(1.0, 2 * float(chances.sum()))
 
 
-def mean_and_spread(values: Sequence[float]) -> dict[str, float]:
-    return {"mean": math.fsum(values) / len(values), "std": float(np.std(values, ddof=1))}
+def mean_and_spread(values: Sequence[float]) -> dict[str, Any]:
+    return {"mean": math.fsum(values) / len(values), "std": float(np.std(values, ddof=1)) if len(values) > 1 else None}

@@ -177,7 +177,11 @@ def solve_kernel(
 
 
 def _factor(gram: Tensor, strength: float) -> Tensor:
-    return torch.linalg.cholesky(gram.diagonal_scatter(gram.diagonal() + strength))  # type: ignore[no-any-return]
+    own = gram.diagonal().clone()
+    gram.diagonal().add_(strength)  # In place, as a copy adds half to the time.
+    factor: Tensor = torch.linalg.cholesky(gram)
+    gram.diagonal().copy_(own)
+    return factor
 
 
 @torch.no_grad()

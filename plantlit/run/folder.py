@@ -30,6 +30,11 @@ def new_folder(name: str) -> Path:
     raise AssertionError
 
 
+def searched(folder: Path) -> bool:
+    """Whether `tune` chose the run's settings."""
+    return (folder / "search").is_dir()
+
+
 def check_unused(folder: Path, but_for: frozenset[str] = frozenset()) -> None:
     if folder.is_file():
         raise PlantlitError(f"{folder} is a file; give --out a new folder.")

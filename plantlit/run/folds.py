@@ -1,7 +1,7 @@
 """Cross-validation: each fold is a whole fit, scored on the photos that it held out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from plantlit.evaluation.scoring import Answers
 from plantlit.files import read_json, write_json
 from plantlit.inference.predictor import Prediction
 from plantlit.progress import progress
+from plantlit.run.folder import searched
 from plantlit.run.job import Job
 from plantlit.run.model import calibrated, embed_ahead
 from plantlit.run.train import train
@@ -25,6 +26,10 @@ def plan_folds(job: Job) -> dict[str, Dataset]:
 
 
 def cross_validate(job: Job, folder: Path) -> None:
+    """After the fit itself. On cached embeddings trees take much of a fold's time, so unused ones aren't grown."""
+    if job.folds and job.method.input.frozen and job.method.boosted:
+        model, _ = calibrated(job.method, job.data, job.caution)
+        job = replace(job, xgboost=model.card.decision.head != "network")
     fit_folds(job, list(plan_folds(job).values()), partial(_file, folder))
 
 
@@ -46,10 +51,12 @@ def fit_folds(job: Job, datasets: Sequence[Dataset], file_of: Callable[[int], Pa
 def score_folds(job: Job, folder: Path) -> Scores:
     """Write the out-of-fold predictions, and return `cv` for `metrics.json`."""
     task, crop, each = job.data.task, job.data.crop, {}
-    by_path = {photo.path: photo for photo in job.data.manifest.photos}
+    # A search fits its settings to the validation photos, so every fold would do too well on them.
+    fair = job.data.manifest.part("train") if searched(folder) else job.data.manifest.photos
+    by_path = {photo.path: photo for photo in fair}
     for number, name in enumerate(plan_folds(job)):
-        held_out = read_predictions(_file(folder, number))
-        each[name] = Answers(task, [by_path[prediction.path] for prediction in held_out], held_out)
+        if held_out := [one for one in read_predictions(_file(folder, number)) if one.path in by_path]:
+            each[name] = Answers(task, [by_path[prediction.path] for prediction in held_out], held_out)
     photos = [photo for answers in each.values() for photo in answers.photos]
     pooled = Answers(task, photos, [prediction for answers in each.values() for prediction in answers.predictions])
     pooled.write(folder / "cv_predictions.csv")

@@ -18,7 +18,7 @@ from plantlit.inference.saved import load_model
 from plantlit.pages.card import CARD, model_card
 from plantlit.run.before_and_after import before_and_after, cross_validate_new
 from plantlit.run.devices import leave
-from plantlit.run.folder import read_config, write_config
+from plantlit.run.folder import read_config, searched, write_config
 from plantlit.run.folds import cross_validate, plan_folds, score_folds
 from plantlit.run.job import Job
 from plantlit.run.model import calibrated, embed_ahead, write_model
@@ -132,6 +132,8 @@ def _report(run: Run) -> None:
             write_text(folder / name / CARD, card)
     if job.data.augmentation and not metrics["recipe"]["augmentation"]:
         dataset = dataset.noting("--data.augmentation wasn't used: this method learns from one cached view of a photo.")
+    if job.folds and searched(folder):
+        dataset = dataset.noting("Cross-validation scores only training photos, as validation chose the settings.")
     publish(folder, model, metrics, {split: part.answers for split, part in parts.items()}, dataset)
 
 
@@ -183,8 +185,8 @@ STAGES = (
     SPLIT,
     SETTINGS,
     WARM,
-    Stage(lambda run: cross_validate(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(_train, done=_saved, together=on_pixels),
+    Stage(lambda run: cross_validate(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(lambda run: cross_validate_new(run.job, run.folder), done=_saved, together=on_pixels),
     Stage(_refit, done=_refitted, together=on_pixels),
     Stage(_save, done=_saved, together=never),

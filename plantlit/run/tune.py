@@ -23,7 +23,6 @@ from plantlit.training.method import Method
 from plantlit.training.search import Study, settings_of
 
 _FACTS = ("val_accuracy", "val_loss", "epochs", "error")
-_CHOSEN = "The folds hold the photos that chose the settings, so cross-validation is a little high: go by the test."
 
 
 def tune(job: Job, out: Path | None, trials: int) -> Path | None:
@@ -68,7 +67,7 @@ def _search(run: Run, trials: int, held: ExitStack) -> Run:
 
     config = TOGETHER.once(settle)
     method = job.method.rebuilt(**{name: config["model"]["init_args"][name] for name in tuned})
-    data = job.data.serving(feed.dataset.noting(*[_CHOSEN] * bool(job.folds)), method.input, feed.store, feed.seed)
+    data = job.data.serving(feed.dataset, method.input, feed.store, feed.seed)
     return replace(run, job=replace(job, method=method, data=data, config=config))
 
 

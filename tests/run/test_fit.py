@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from sklearn.model_selection import cross_val_score
 
 from plantlit import PlantlitError
 from plantlit.files import write_csv
+from plantlit.heads.boosting import grow_trees
 from plantlit.run.folder import locked
 from tests.support import CLASSES, METHODS, cli, metrics, rows, scenes, small
 
@@ -122,6 +124,18 @@ def test_folds_leave_the_test_photos_alone_and_save_the_plain_model(method, run_
     found = metrics(tmp_path / "run")["cv"]
     assert found["accuracy_mean"] == pytest.approx(sum(fold["accuracy"] for fold in found["folds"]) / 2)
     torch.testing.assert_close(weights("run"), weights(run_of(method)), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("head", "growths"), [("network", 1), ("sum", 3)])
+def test_folds_grow_trees_only_if_the_saved_model_uses_them(head, growths, photos, tmp_path):
+    with (
+        patch("plantlit.run.model.choose_head", return_value=head),
+        patch("plantlit.heads.boosting.grow_trees", side_effect=grow_trees) as grow,
+    ):
+        cli("fit", "--data.root", photos, *small(), "--folds", 2, "--out", "run")
+    found = metrics(tmp_path / "run")
+    assert (found["head"], len(found["heads"])) == (head, 3)
+    assert sum(call.args[1]["rounds"] > 1 for call in grow.call_args_list) == growths  # One round is the check.
 
 
 def test_fields_are_tested_by_name_scored_apart_and_left_out_in_turn(photos, tmp_path):

@@ -1,10 +1,12 @@
 import subprocess
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 import yaml
 
 from plantlit import PlantlitError
+from plantlit.files import write_csv
 from plantlit.run import tune
 from tests.support import TINY, cli, command, metrics, rows, small
 
@@ -37,9 +39,21 @@ def test_each_member_is_searched_without_the_test_photos_and_the_winner_is_fitte
     assert (tmp_path / "run" / "figures" / "trials.svg").is_file()
 
 
-def test_folds_after_a_search_are_said_to_flatter(photos, capsys):
-    cli("tune", "--data.root", photos, *XEFFDA, "--trials", 1, "--folds", 2, "--out", "run")
-    assert "Note: The folds hold the photos that chose the settings" in capsys.readouterr().out
+@pytest.mark.parametrize("folds", [2, "group"])
+def test_folds_after_a_search_score_no_photo_that_chose_the_settings_even_on_resuming(folds, photos, capsys):
+    sides = ("train", "train", "train", "val", "test")
+    table = [(file, file.parent.name, *[sides[n % 5]] * 2) for n, file in enumerate(sorted(photos.rglob("*.jpg")))]
+    write_csv(Path("t.csv"), ("path", "label", "split", "group"), table)
+    given = ["--data.root", photos, *["--data.labels", "t.csv"] * (folds == "group"), "--folds", folds]
+    with patch("plantlit.run.stages.score_folds", side_effect=OSError("Full")), pytest.raises(OSError, match="Full"):
+        cli("tune", *given, *XEFFDA, "--trials", 1, "--out", "run")
+    cli("fit", "--resume", "run")
+    training = sorted(row["path"] for row in rows("run/split.csv") if row["split"] == "train")
+    assert sorted(row["path"] for row in rows("run/cv_predictions.csv")) == training
+    found = metrics(Path("run"))["cv"]
+    assert found["n"] == sum(fold["n"] for fold in found["folds"]) == len(training)
+    assert (found["accuracy_std"] is None) == (folds == "group")
+    assert "Note: Cross-validation scores only training photos" in capsys.readouterr().out
 
 
 def failing_at(number, error):
