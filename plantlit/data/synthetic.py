@@ -1,6 +1,8 @@
 """Synthetic leaves, for the demo and for plugins' tests."""
 
+import io
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -17,12 +19,18 @@ def draw_leaves(folder: Path, classes: Sequence[str], per_class: int, size: int 
     def write(job: tuple[int, int]) -> None:
         kind, number = job
         (folder / classes[kind]).mkdir(parents=True, exist_ok=True)
-        leaf = _leaf(kind, np.random.default_rng([seed, kind, number])).resize((size, size), Image.Resampling.LANCZOS)
         # With no separator, or a plugin that groups photos by a part of their names would put all in one group.
-        leaf.save(folder / classes[kind] / f"{number:03}synthetic{kind}.jpg", quality=90)
+        (folder / classes[kind] / f"{number:03}synthetic{kind}.jpg").write_bytes(_jpeg(seed, kind, number, size))
 
     list(threaded(write, [(kind, number) for kind in range(len(classes)) for number in range(per_class)]))
     return folder
+
+
+@lru_cache(256)  # Each of a plugin's checks asks for the same leaves.
+def _jpeg(seed: int, kind: int, number: int, size: int) -> bytes:
+    leaf, out = _leaf(kind, np.random.default_rng([seed, kind, number])), io.BytesIO()
+    leaf.resize((size, size), Image.Resampling.LANCZOS).save(out, "JPEG", quality=90)
+    return out.getvalue()
 
 
 def _leaf(kind: int, random: np.random.Generator) -> Image.Image:
