@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from statistics import median
 
 from benchmarks.harness import options, plantlit, show
 
@@ -12,6 +13,7 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--against", type=Path, required=True, help="A checkout of the other release.")
     parser.add_argument("--set", default="seedlings", help="One with class folders.")
+    parser.add_argument("--times", type=int, default=3, help="The releases take turns so often, for a median.")
     given, rows = parser.parse_args(), []
 
     def seconds(command: list[str], release: Path | None) -> float:
@@ -23,7 +25,8 @@ def main() -> None:
         seconds(["fit"], release)  # Fills its cache.
         seconds(["audit"], release)
     for command in COMMANDS:
-        ours, theirs = (seconds(command, release) for release in (None, given.against))
+        rounds = [[seconds(command, release) for release in (None, given.against)] for _ in range(given.times)]
+        ours, theirs = map(median, zip(*rounds, strict=True))
         rows.append((" ".join(command), f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}"))
     show(("Command", "This release, seconds", "The other", "Ratio"), rows)
 
