@@ -15,6 +15,8 @@ from safetensors.torch import load_file
 
 import plantlit
 from plantlit import DataModule, PlantlitError
+from plantlit.run import folds
+from plantlit.run.train import train
 from plantlit.training.checkpoints import LastCheckpoint
 from plantlit_plugins.methods.small_cnn.module import SmallCnn
 from tests.support import METHODS, cli, command, living, metrics, scene, small, wait_for, write
@@ -102,6 +104,19 @@ def test_a_full_disk_at_any_stage_resumes_to_the_same_run(stage, photos, run_of,
     assert_same_model("run", run_of("small_cnn"))
     assert metrics(tmp_path / "run")["heads"] == metrics(run_of("small_cnn"))["heads"]
     assert (tmp_path / "run" / "report.html").is_file()
+
+
+def test_a_run_that_stops_between_folds_trains_only_the_folds_that_are_left(photos, run_of, tmp_path):
+    arguments = ["--data.root", photos, *small("small_cnn"), "--xgboost", "false", "--folds", 2]
+    with patch.object(folds, "train") as fit:
+        fit.side_effect = lambda *given: train(*given) if fit.call_count == 1 else 1 / 0
+        with pytest.raises(ZeroDivisionError):
+            cli("fit", *arguments, "--out", "run")
+    with patch.object(SmallCnn, "loss", autospec=True, side_effect=SmallCnn.loss) as loss:
+        cli("fit", "--resume", "run")
+    assert loss.call_count == 4 * 8  # One fold's epochs and steps.
+    assert_same_model("run", run_of("small_cnn"))
+    assert metrics(tmp_path / "run")["cv"]["n"] == 36
 
 
 def test_resuming_refuses_changed_photos_classes_or_settings(photos, tmp_path):
