@@ -15,6 +15,7 @@ from plantlit.errors import PlantlitError
 from plantlit.files import PARTIAL, remove, write_text
 from plantlit.inference.migrations import migrated_config
 
+SEARCH = "search"
 _LOCK = ".lock"
 
 
@@ -31,8 +32,8 @@ def new_folder(name: str) -> Path:
 
 
 def searched(folder: Path) -> bool:
-    """Whether `tune` chose the run's settings."""
-    return (folder / "search").is_dir()
+    """Whether it is `tune` that chooses the run's settings."""
+    return (folder / SEARCH).is_dir()
 
 
 def check_unused(folder: Path, but_for: frozenset[str] = frozenset()) -> None:

@@ -15,7 +15,7 @@ from plantlit.errors import PlantlitError
 from plantlit.files import write_csv, write_text
 from plantlit.pages import figures
 from plantlit.run.devices import launched
-from plantlit.run.folder import check_unused, locked, new_folder, read_config, write_config
+from plantlit.run.folder import SEARCH, check_unused, locked, new_folder, read_config, searched, write_config
 from plantlit.run.job import Job
 from plantlit.run.stages import SETTINGS, SPLIT, STAGES, WARM, Run, Stage, never, on_pixels, run_stages
 from plantlit.run.train import train
@@ -50,7 +50,7 @@ def _search(run: Run, trials: int, held: ExitStack) -> Run:
     def trial(method: Method, callbacks: list[Callback]) -> None:
         train(job, method, job.data.serving(blind, method.input, feed.store, feed.seed, feed.task), None, callbacks)
 
-    journal = folder / "search" / "trials.log"
+    journal = folder / SEARCH / "trials.log"
     studies = {search.name: Study(job.method, search, journal, job.seed) for search in job.method.searches()}
     tuned = job.method.tuned({name: study.run(trials, trial) for name, study in studies.items()})
 
@@ -73,9 +73,9 @@ def _search(run: Run, trials: int, held: ExitStack) -> Run:
 
 def _joined(job: Job, out: Path | None) -> Path:
     folder = out or new_folder(job.name)
-    search = folder / "search"
-    if not search.is_dir():
-        check_unused(folder, but_for=frozenset({"search"}))
+    search = folder / SEARCH
+    if not searched(folder):
+        check_unused(folder, but_for=frozenset({SEARCH}))
     with locked(search, wait=True):
         if not (search / "config.yaml").exists():
             write_config(search / "config.yaml", job.config)
